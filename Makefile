@@ -1,0 +1,42 @@
+GO ?= go
+
+# Every Go module in the tree but the linter's, which holds no code.
+MODULES := $(filter-out ./tools/lint,$(patsubst %/go.mod,%,$(sort $(shell \
+	find . \( -name '.?*' -o -name testdata \) -prune -o -name go.mod -print))))
+
+# The race detector needs cgo, and so a C compiler. `make test RACE=` turns it off.
+RACE ?= $(shell [ "$$($(GO) env CGO_ENABLED)" = 1 ] && \
+	command -v "$$($(GO) env CC | cut -d' ' -f1)" >/dev/null && echo -race)
+
+# Passed on to go test, as in `make test TESTFLAGS='-run Crash -v'`.
+TESTFLAGS ?=
+
+GOFMT = "$$($(GO) env GOROOT)/bin/gofmt"
+LINTER := bin/golangci-lint
+
+.PHONY: build test lint clean
+
+build:
+	$(GO) build -o bin/ ./tools/kete
+
+test:
+	@status=0; for module in $(MODULES); do \
+		echo "go test $(strip $(RACE) ./...) in $$module"; \
+		$(GO) -C $$module test $(RACE) $(TESTFLAGS) ./... || status=1; \
+	done; exit $$status
+
+lint: $(LINTER)
+	@unformatted=$$($(GOFMT) -l .) || exit 1; \
+	if [ -n "$$unformatted" ]; then echo "gofmt would change:"; echo "$$unformatted"; exit 1; fi
+	@for module in $(MODULES); do \
+		echo "go vet, go build and golangci-lint in $$module"; \
+		(cd $$module && $(GO) vet ./... && $(GO) build -o /dev/null ./... && \
+			"$(CURDIR)/$(LINTER)" run --config "$(CURDIR)/.golangci.yml" ./...) || exit 1; \
+	done
+
+$(LINTER): tools/lint/go.mod tools/lint/go.sum
+	$(GO) -C tools/lint build -o "$(CURDIR)/$@" github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+	@touch $@
+
+clean:
+	rm -rf bin
