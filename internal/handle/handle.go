@@ -1,0 +1,155 @@
+// Package handle keeps the number of open files bounded, however many files
+// and stores there are. A Handle opens its file on use, and the Pool closes
+// the ones that were used least recently.
+package handle
+
+import (
+	"errors"
+	"io"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// ErrClosed is returned by Acquire after Close.
+var ErrClosed = errors.New("the file is no longer in use")
+
+// Pool is the limit that handles share. Handles in use are never closed, so
+// the limit can be passed by as many as are in use at once.
+type Pool struct {
+	limit int
+
+	mu   sync.Mutex
+	open []member
+	hand int // where the next search for a victim starts
+}
+
+type member interface{ evict() }
+
+// NewPool returns a pool that keeps about limit files open.
+func NewPool(limit int) *Pool { return &Pool{limit: limit} }
+
+func (p *Pool) add(m member) {
+	// Closing may sync, so it happens outside the lock. Two rounds are enough
+	// to find a handle that is not in use, if there is one.
+	for range 2 * p.limit {
+		victim := p.nextVictim()
+		if victim == nil {
+			break
+		}
+		victim.evict()
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.open = append(p.open, m)
+}
+
+func (p *Pool) nextVictim() member {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.open) < p.limit {
+		return nil
+	}
+	p.hand = (p.hand + 1) % len(p.open)
+	return p.open[p.hand]
+}
+
+func (p *Pool) remove(m member) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if i := slices.Index(p.open, m); i >= 0 {
+		p.open = slices.Delete(p.open, i, i+1)
+	}
+}
+
+// Handle is a file that is open only while the pool has room for it.
+type Handle[T io.Closer] struct {
+	pool *Pool
+	open func() (T, error)
+	used atomic.Bool // since the pool last looked
+
+	mu     sync.RWMutex // read-locked from Acquire to Release
+	value  T
+	isOpen bool
+	closed bool
+}
+
+// New returns a handle that calls open whenever it needs its file. The pool
+// ignores an error from closing, so a T that cares must remember it.
+func New[T io.Closer](pool *Pool, open func() (T, error)) *Handle[T] {
+	return &Handle[T]{pool: pool, open: open}
+}
+
+// Acquire returns the open file, which stays open until Release. A goroutine
+// must not acquire a handle twice.
+func (h *Handle[T]) Acquire() (T, error) {
+	for {
+		h.mu.RLock()
+		if h.isOpen {
+			h.used.Store(true)
+			return h.value, nil
+		}
+		h.mu.RUnlock()
+		if err := h.reopen(); err != nil {
+			var none T
+			return none, err
+		}
+	}
+}
+
+// Release ends the use that Acquire began.
+func (h *Handle[T]) Release() { h.mu.RUnlock() }
+
+func (h *Handle[T]) reopen() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	switch {
+	case h.closed:
+		return ErrClosed
+	case h.isOpen:
+		return nil
+	}
+	value, err := h.open()
+	if err != nil {
+		return err
+	}
+	h.value, h.isOpen = value, true
+	h.used.Store(true)
+	h.pool.add(h)
+	return nil
+}
+
+func (h *Handle[T]) evict() {
+	if h.used.Swap(false) || !h.mu.TryLock() {
+		return
+	}
+	defer h.mu.Unlock()
+	_ = h.shut() // see New
+}
+
+// While closes the file, waiting for its users, and runs change before any
+// of them can open it again.
+func (h *Handle[T]) While(change func() error) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return errors.Join(h.shut(), change())
+}
+
+// Close waits for the file's users and closes it for good.
+func (h *Handle[T]) Close() error {
+	return h.While(func() error {
+		h.closed = true
+		return nil
+	})
+}
+
+func (h *Handle[T]) shut() error {
+	if !h.isOpen {
+		return nil
+	}
+	value := h.value
+	var none T
+	h.value, h.isOpen = none, false
+	h.pool.remove(h)
+	return value.Close()
+}
