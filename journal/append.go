@@ -1,0 +1,152 @@
+package journal
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/ketedb/kete/internal/fault"
+)
+
+// maxAppendBytes keeps every offset within 32 bits.
+const maxAppendBytes = 1 << 30
+
+// Append adds records to the open group and sets their locations. It copies
+// them, and does no I/O unless a file has to grow or be replaced. The group is
+// written once somebody calls Wait or Start on it or on a later one; with sync
+// it is also synced. After an error nothing was appended.
+func (j *Journal) Append(records []Record, sync bool) (*Commit, error) {
+	var size int64
+	for i := range records {
+		r := &records[i]
+		if len(r.Head) == 0 || len(r.Head) > MaxHeadBytes {
+			return nil, fmt.Errorf("%w: a record's head has %d bytes, not 1 to %d", fault.ErrInvalid, len(r.Head), MaxHeadBytes)
+		}
+		size += int64(RecordOverhead + len(r.Head) + len(r.Body.bytes))
+	}
+	if size > maxAppendBytes {
+		return nil, fmt.Errorf("%w: an append of %d bytes, the limit is %d", fault.ErrTooLarge, size, maxAppendBytes)
+	}
+	if size == 0 {
+		return j.Barrier(sync), nil
+	}
+
+	j.appendMu.Lock()
+	defer j.appendMu.Unlock()
+	if err := j.makeRoom(size); err != nil {
+		return nil, err
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.failure != nil {
+		return nil, j.failure
+	}
+	c := j.group()
+	if !c.framing {
+		j.beginFrame(c, 0)
+		c.framing = true
+	}
+	c.reserve(int(size))
+	for i := range records {
+		r, start := &records[i], len(c.data)
+		offset := c.offset + int64(start)
+		c.data = appendRecord(c.data, r, j.active.salt, offset)
+		r.At = Location{File: j.active.number, Offset: uint32(offset), Size: uint32(len(c.data) - start)}
+	}
+	j.advance(size)
+	c.sync = c.sync || sync
+	c.appends++
+	j.unmarked = true
+	return c, nil
+}
+
+// group returns the open group, making one if need be. The caller holds mu.
+func (j *Journal) group() *Commit {
+	if j.open == nil {
+		j.open = &Commit{journal: j, file: j.active, offset: j.end, done: make(chan struct{})}
+		j.last = j.open
+	}
+	return j.open
+}
+
+func (j *Journal) beginFrame(c *Commit, successor salt) {
+	c.reserve(frameBytes)
+	c.frames = append(c.frames, frameStart{at: len(c.data), successor: successor})
+	c.data = c.data[:len(c.data)+frameBytes] // filled in by the flush
+	c.framing = false
+	j.advance(frameBytes)
+}
+
+func (j *Journal) advance(n int64) {
+	j.end += n
+	j.backlog.Add(n)
+	j.bytes.Add(n)
+}
+
+// Barrier returns a group that is done when everything appended so far has
+// been written and, with sync, synced. It adds nothing to the journal.
+func (j *Journal) Barrier(sync bool) *Commit {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.open == nil && j.failure == nil && (j.last.sync || !sync) {
+		return j.last
+	}
+	c := j.group()
+	c.sync = c.sync || sync
+	return c
+}
+
+// Backlog returns the bytes that are appended and not yet written.
+func (j *Journal) Backlog() int64 { return j.backlog.Load() }
+
+// Cut ends the current frame and returns the layout up to it. The layout is
+// true on disk once a later Barrier(true) is done.
+func (j *Journal) Cut() Layout {
+	j.appendMu.Lock()
+	defer j.appendMu.Unlock()
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.open != nil {
+		j.open.framing = false
+	}
+	return Layout{ID: j.id, Files: j.describe()}
+}
+
+// Mark syncs everything and then records that it did, so that bad bytes in
+// the newest records will be taken for damage and not for a torn tail. Every
+// frame does that for the ones before it; call Mark when no more are coming.
+func (j *Journal) Mark() error {
+	j.appendMu.Lock()
+	defer j.appendMu.Unlock()
+	if !j.unmarked {
+		return j.Err()
+	}
+	if err := j.wake(); err != nil {
+		return err
+	}
+	if err := j.grow(j.end + frameBytes + 1); err != nil {
+		return err
+	}
+	return j.writeMark(0)
+}
+
+// writeMark needs appendMu, and room for a frame.
+func (j *Journal) writeMark(successor salt) error {
+	if err := j.Barrier(true).Wait(); err != nil {
+		return err
+	}
+	j.mu.Lock()
+	c := j.group()
+	j.beginFrame(c, successor)
+	c.sync = true
+	j.mu.Unlock()
+	j.unmarked = false
+	return c.Wait()
+}
+
+// writable reports why nothing can be appended, if so.
+func (j *Journal) writable() error {
+	if j.readOnly {
+		return errors.Join(j.Err(), fault.ErrReadOnly)
+	}
+	return j.Err()
+}

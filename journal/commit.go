@@ -1,0 +1,231 @@
+package journal
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ketedb/kete/internal/vfs"
+)
+
+// Commit is a group of appends that share one write and one sync. Groups are
+// flushed one at a time, in order; the next one fills meanwhile.
+//
+// No goroutine stands by to flush. A waiter that finds the journal idle does
+// the I/O itself, which spares a lone producer two hand-offs per message.
+type Commit struct {
+	journal *Journal
+	done    chan struct{}
+	ended   atomic.Bool
+	err     error // valid once ended
+
+	// These are guarded by journal.mu while the group is open.
+	file    *file
+	offset  int64
+	data    []byte
+	frames  []frameStart
+	framing bool // the last frame takes more records
+	sync    bool
+	wanted  bool
+	appends int
+	waiters int
+}
+
+type frameStart struct {
+	at        int
+	successor salt
+}
+
+// Done is closed when the group has been flushed or has failed. Unlike Wait,
+// it does not start the flush.
+func (c *Commit) Done() <-chan struct{} { return c.done }
+
+// Result reports, without waiting, whether the group has ended, and how.
+func (c *Commit) Result() (ended bool, err error) {
+	if !c.ended.Load() {
+		return false, nil
+	}
+	return true, c.err
+}
+
+// Wait flushes the group and returns the result. After an error the records
+// may or may not be found by the next Open.
+func (c *Commit) Wait() error {
+	if c.ended.Load() {
+		return c.err
+	}
+	if c.want(1) && c.journal.flushOpen() {
+		go c.journal.flushWanted()
+	}
+	<-c.done
+	return c.err
+}
+
+// Start has the group flushed in the background.
+func (c *Commit) Start() {
+	if !c.ended.Load() && c.want(0) {
+		go c.journal.flushWanted()
+	}
+}
+
+// want asks for the flush, and reports whether the caller has to do it.
+func (c *Commit) want(waiters int) (lead bool) {
+	j := c.journal
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	c.wanted = true
+	c.waiters += waiters
+	if j.flushing || j.open != c {
+		return false
+	}
+	j.flushing = true
+	return true
+}
+
+func (j *Journal) flushWanted() {
+	for j.flushOpen() {
+	}
+}
+
+// flushOpen flushes the open group. It reports whether the next is wanted
+// already, in which case the caller is still the one to flush.
+func (j *Journal) flushOpen() (more bool) {
+	j.mu.Lock()
+	j.gather()
+	c, err := j.open, j.failure
+	j.open = nil
+	j.mu.Unlock()
+
+	began := time.Now()
+	if err == nil {
+		err = c.file.use(func(d vfs.File) error { return c.write(d) })
+		if err != nil {
+			err = fmt.Errorf("writing %s failed, and the journal takes no more until it is reopened: %w", c.file.path, err)
+		}
+	}
+	took := time.Since(began)
+	j.stats.count(c, took)
+	j.backlog.Add(-int64(len(c.data)))
+	recycle(c.data)
+
+	j.mu.Lock()
+	if j.failure == nil {
+		j.failure = err
+	}
+	c.data, c.frames, c.file, c.err = nil, nil, nil, err
+	j.pacing = pacing{expected: c.waiters, patience: min(took/2, maxPatience)}
+	if j.open != nil {
+		j.pacing.expected += j.open.waiters
+	}
+	more = j.open != nil && j.open.wanted
+	j.flushing = more
+	c.ended.Store(true)
+	j.mu.Unlock()
+	close(c.done)
+	return more
+}
+
+// pacing is what the last flush taught about the next.
+type pacing struct {
+	expected int // waiters, if all come back
+	patience time.Duration
+}
+
+const maxPatience = 250 * time.Microsecond
+
+// gather gives the producers that the last flush woke a moment to join this
+// one. Without it they fall into two cohorts that take turns, and each sync
+// serves half of them. The caller holds mu.
+func (j *Journal) gather() {
+	if j.pacing.expected < 2 || j.open.waiters >= j.pacing.expected || !j.open.sync {
+		return
+	}
+	for began := time.Now(); j.open.waiters < j.pacing.expected && time.Since(began) < j.pacing.patience; {
+		j.mu.Unlock()
+		runtime.Gosched()
+		j.mu.Lock()
+	}
+}
+
+func (c *Commit) write(d vfs.File) error {
+	f := c.file
+	if f.closeFail != nil {
+		return f.closeFail
+	}
+	for i, start := range c.frames {
+		end := len(c.data)
+		if i+1 < len(c.frames) {
+			end = c.frames[i+1].at
+		}
+		header := frame{synced: uint32(f.synced), length: uint32(end - start.at - frameBytes), successor: start.successor}
+		header.put(c.data[start.at:], f.salt, c.offset+int64(start.at))
+	}
+	end := c.offset + int64(len(c.data))
+	if len(c.data) > 0 {
+		f.dirty = true
+		if _, err := d.WriteAt(c.data, c.offset); err != nil {
+			return err
+		}
+		f.written.Store(end)
+		if err := c.fillAhead(d, end); err != nil {
+			return err
+		}
+	}
+	if c.sync && f.synced < end {
+		f.dirty = false
+		if err := d.Sync(); err != nil {
+			return err
+		}
+		f.synced = end
+	}
+	return nil
+}
+
+const (
+	// fillBelow is the group size from which zero-filling costs more in
+	// bandwidth than it saves.
+	fillBelow = 128 << 10
+	maxFill   = 1 << 20
+)
+
+// fillAhead writes zeros after a small group. A sync over blocks that were
+// written before need not commit the file system's own journal, and is up to
+// twice as fast; this way one sync pays for many.
+func (c *Commit) fillAhead(d vfs.File, end int64) error {
+	f := c.file
+	if end <= f.filled || !c.sync || len(c.data) >= fillBelow {
+		f.filled = max(f.filled, end)
+		return nil
+	}
+	f.filled = min(end+min(end, maxFill), f.size.Load())
+	if err := vfs.WriteZeros(d, end, f.filled); err != nil {
+		return fmt.Errorf("preparing space: %w", err)
+	}
+	return nil
+}
+
+// Buffers are shared by all journals, so that an idle one holds none.
+var buffers sync.Pool
+
+const maxPooledBytes = 8 << 20
+
+// reserve makes room for n more bytes.
+func (c *Commit) reserve(n int) {
+	if c.data == nil {
+		if pooled, ok := buffers.Get().(*[]byte); ok {
+			c.data = (*pooled)[:0]
+		}
+	}
+	if len(c.data)+n > cap(c.data) {
+		c.data = slices.Grow(c.data, max(n, min(len(c.data), maxPooledBytes/2)))
+	}
+}
+
+func recycle(b []byte) {
+	if b != nil && cap(b) <= maxPooledBytes {
+		buffers.Put(&b)
+	}
+}

@@ -1,0 +1,66 @@
+package journal
+
+import "slices"
+
+// Read returns the record at a location, checked, in memory of its own. The
+// record's group must be done.
+func (j *Journal) Read(at Location) (Record, error) {
+	var w Window
+	return j.ReadAhead(at, &w, 0)
+}
+
+// Window is a reader's buffer for ReadAhead. The zero value is empty. It
+// serves one journal and one goroutine at a time.
+type Window struct {
+	file   *file
+	offset int64
+	data   []byte
+}
+
+func (w *Window) holds(at Location) bool {
+	return w.file != nil && w.file.number == at.File && int64(at.Offset) >= w.offset &&
+		int64(at.Offset)+int64(at.Size) <= w.offset+int64(len(w.data))
+}
+
+// ReadAhead is Read for records that follow each other closely: when it has
+// to read, it takes up to ahead bytes more into w. The record points into w,
+// and is valid until w is used again.
+func (j *Journal) ReadAhead(at Location, w *Window, ahead int) (Record, error) {
+	offset, size := int64(at.Offset), int64(at.Size)
+	if !w.holds(at) {
+		f := j.file(at.File)
+		if f == nil {
+			return Record{}, ErrRemoved
+		}
+		rest := f.written.Load() - offset
+		if size > rest {
+			return Record{}, f.damage(offset, "the record would end beyond the file")
+		}
+		want := int(min(size+int64(ahead), rest))
+		w.file, w.offset, w.data = nil, offset, slices.Grow(w.data[:0], want)[:want]
+		n, err := f.readAt(w.data, offset)
+		if err != nil {
+			return Record{}, err
+		}
+		if int64(n) < size {
+			return Record{}, f.damage(offset, "the file is cut short")
+		}
+		w.file, w.data = f, w.data[:n]
+	}
+	start := offset - w.offset
+	b, seed := w.data[start:start+size:start+size], w.file.salt.seed(offset)
+	headEnd, end, ok := recordLengths(b, seed)
+	if !ok || end != size || headMismatch(b[:headEnd], seed) != 0 {
+		return Record{}, w.file.damage(offset, reasonHead)
+	}
+	r := Record{Head: b[RecordOverhead:headEnd], Body: bodyOf(b, headEnd), At: at}
+	if !r.Body.sound() {
+		return Record{}, w.file.damage(offset, reasonBody)
+	}
+	return r, nil
+}
+
+const (
+	reasonHead = "a record's head fails its checksum"
+	reasonBody = "a record's body fails its checksum"
+)

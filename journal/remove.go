@@ -1,0 +1,114 @@
+package journal
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/ketedb/kete/internal/fault"
+	"github.com/ketedb/kete/internal/vfs"
+)
+
+const spareSuffix = ".spare"
+
+// spare is a removed file that waits to be overwritten.
+type spare struct {
+	path string
+	size int64
+}
+
+// Remove deletes a file other than the active one, once the reads that are
+// under way have ended. It returns the file's size.
+func (j *Journal) Remove(number uint32) (int64, error) {
+	return j.retire(number, func(f *file) error { return vfs.RemoveIfPresent(j.fs, f.path) })
+}
+
+// Recycle is Remove, but keeps the space for the next new file: writing over
+// old blocks syncs faster. A file of another size is deleted.
+func (j *Journal) Recycle(number uint32) (int64, error) {
+	return j.retire(number, func(f *file) error {
+		s := spare{path: f.path + spareSuffix, size: f.size.Load()}
+		if s.size > j.fileSize || s.size < j.fileSize/2 {
+			return vfs.RemoveIfPresent(j.fs, f.path)
+		}
+		if err := j.fs.Rename(f.path, s.path); err != nil {
+			return err
+		}
+		j.filesMu.Lock()
+		defer j.filesMu.Unlock()
+		j.spares = append(j.spares, s)
+		return nil
+	})
+}
+
+// Archive is Remove, but moves the file into dir, which may be on another
+// device.
+func (j *Journal) Archive(number uint32, dir string) (int64, error) {
+	return j.retire(number, func(f *file) error {
+		if err := vfs.MkdirAll(j.fs, dir); err != nil {
+			return err
+		}
+		to := filepath.Join(dir, FileName(number))
+		if j.fs.Rename(f.path, to) == nil {
+			return j.fs.SyncDir(dir)
+		}
+		if err := vfs.Copy(j.fs, f.path, to); err != nil {
+			return err
+		}
+		return j.fs.Remove(f.path)
+	})
+}
+
+// retire closes a file and disposes of it. If that fails the file stays in
+// the list, unreadable, for another attempt.
+func (j *Journal) retire(number uint32, dispose func(*file) error) (int64, error) {
+	j.mu.Lock()
+	active := j.active.number
+	j.mu.Unlock()
+	f := j.file(number)
+	switch {
+	case j.readOnly:
+		return 0, fault.ErrReadOnly
+	case f == nil:
+		return 0, ErrRemoved
+	case number >= active:
+		return 0, fmt.Errorf("%w: %s is still being written", fault.ErrInvalid, f.path)
+	}
+	if err := errors.Join(f.handle.Close(), dispose(f)); err != nil {
+		return 0, err
+	}
+	j.filesMu.Lock()
+	defer j.filesMu.Unlock()
+	if j.files[number] != nil {
+		delete(j.files, number)
+		j.bytes.Add(-f.written.Load())
+	}
+	return f.size.Load(), nil
+}
+
+// Spares returns the number of recycled files that wait for reuse.
+func (j *Journal) Spares() int {
+	j.filesMu.RLock()
+	defer j.filesMu.RUnlock()
+	return len(j.spares)
+}
+
+func (j *Journal) takeSpare() (spare, bool) {
+	j.filesMu.Lock()
+	defer j.filesMu.Unlock()
+	if len(j.spares) == 0 {
+		return spare{}, false
+	}
+	s := j.spares[0]
+	j.spares = j.spares[1:]
+	return s, true
+}
+
+// DropSpares deletes the recycled files.
+func (j *Journal) DropSpares() error {
+	var err error
+	for s, ok := j.takeSpare(); ok; s, ok = j.takeSpare() {
+		err = errors.Join(err, vfs.RemoveIfPresent(j.fs, s.path))
+	}
+	return err
+}

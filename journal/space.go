@@ -1,0 +1,191 @@
+package journal
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/ketedb/kete/internal/vfs"
+)
+
+const (
+	// closingBytes stays free in the active file, for a mark and a seal. The
+	// extra byte keeps a file in use longer than its frames: see Trim.
+	closingBytes = 2*frameBytes + 1
+	// A file doubles until it grows by maxStep, so a quiet journal stays small.
+	minStep = 16 << 10
+	maxStep = 4 << 20
+)
+
+// makeRoom claims disk space for size bytes of records before they are
+// accepted, so that a full disk refuses an append instead of failing a write.
+// The caller holds appendMu.
+func (j *Journal) makeRoom(size int64) error {
+	size += frameBytes + closingBytes
+	fits := j.end+size <= j.fileSize || j.end == fileHeaderBytes
+	if fits && j.awake && j.end+size <= j.allocated {
+		return nil
+	}
+	if err := j.wake(); err != nil {
+		return err
+	}
+	if !fits {
+		return j.rotate(size)
+	}
+	return j.grow(j.end + size)
+}
+
+// wake precedes the first write after Open. It makes sure of the file's
+// length, which the last owner may have cut without living to sync it; what
+// it cut off must not reappear between new frames.
+func (j *Journal) wake() error {
+	if err := j.writable(); err != nil || j.awake {
+		return err
+	}
+	if err := j.active.use(vfs.File.Sync); err != nil {
+		return j.fail(err)
+	}
+	j.awake = true
+	return nil
+}
+
+func (j *Journal) grow(need int64) error {
+	if need <= j.allocated {
+		return nil
+	}
+	err := j.active.use(func(d vfs.File) (err error) {
+		// Allocating may write zeros from the end of the file, which is safe:
+		// groups only write below what was allocated before.
+		j.allocated, err = j.allocate(d, j.allocated, need)
+		return err
+	})
+	j.active.size.Store(j.allocated)
+	return noRoom(err)
+}
+
+// allocate grows d by a step if the disk allows, and else by what is needed.
+func (j *Journal) allocate(d vfs.File, have, need int64) (int64, error) {
+	if need <= have {
+		return have, nil
+	}
+	size := max(need, min(have+min(max(have, minStep), maxStep), j.fileSize))
+	err := d.Allocate(size)
+	if vfs.IsFull(err) && size > need {
+		// The failed call may have kept all that was left.
+		if err = d.Truncate(have); err == nil {
+			size, err = need, d.Allocate(need)
+		}
+	}
+	if err != nil {
+		return have, errors.Join(err, d.Truncate(have))
+	}
+	return size, nil
+}
+
+func noRoom(err error) error {
+	if vfs.IsFull(err) {
+		return fmt.Errorf("%w: %w", ErrFull, err)
+	}
+	return err
+}
+
+// Rotate ends the active file early, so that it can be removed.
+func (j *Journal) Rotate() error {
+	j.appendMu.Lock()
+	defer j.appendMu.Unlock()
+	if err := j.wake(); err != nil {
+		return err
+	}
+	return j.rotate(closingBytes)
+}
+
+// rotate starts a file with room for size bytes. The order matters: the seal
+// names the successor, so the successor is durable first; and nothing goes
+// into the successor until the seal is durable.
+func (j *Journal) rotate(size int64) error {
+	old := j.active
+	if old.number == math.MaxUint32 {
+		return fmt.Errorf("%w: the journal has used all its file numbers", ErrFull)
+	}
+	if err := j.grow(j.end + frameBytes); err != nil {
+		return err
+	}
+	j.Barrier(true).Start() // overlaps with making the successor
+	header := fileHeader{number: old.number + 1, id: j.id, salt: newSalt()}
+	allocated, filled, err := j.createFile(header, fileHeaderBytes+size)
+	if err != nil {
+		return noRoom(err)
+	}
+	if err := j.writeMark(header.salt); err != nil {
+		return err
+	}
+	if j.allocated-j.end > j.fileSize/8 {
+		_ = j.truncate() // only saves space
+	}
+	next := j.addFile(header.number, header.salt, fileHeaderBytes, allocated)
+	next.filled = filled
+	j.allocated = allocated
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.active, j.end = next, fileHeaderBytes
+	if j.open != nil { // a barrier, still without data
+		j.open.file, j.open.offset = next, j.end
+	}
+	return nil
+}
+
+// createFile durably makes a file of at least need bytes, from a spare if
+// there is one. No seal names it yet, so a crash can leave it in any state.
+func (j *Journal) createFile(header fileHeader, need int64) (allocated, filled int64, err error) {
+	path := j.Path(header.number)
+	var d vfs.File
+	if s, ok := j.takeSpare(); ok {
+		filled = s.size
+		if err = j.fs.Rename(s.path, path); err == nil {
+			d, err = j.fs.Open(path, true)
+		}
+	} else {
+		d, err = j.fs.Create(path)
+	}
+	if err != nil {
+		return 0, 0, err
+	}
+	if allocated, err = j.allocate(d, filled, need); err == nil {
+		_, err = d.WriteAt(header.encode(), 0)
+	}
+	if err == nil {
+		err = d.Sync()
+	}
+	if err = errors.Join(err, d.Close()); err == nil {
+		err = j.fs.SyncDir(j.dir)
+	}
+	if err != nil {
+		_ = j.fs.Remove(path) // Open removes it otherwise
+	}
+	return allocated, filled, err
+}
+
+// Trim gives back the space that the active file holds in advance. It syncs
+// first, so a file that ends with its last frame is known to be all on disk.
+func (j *Journal) Trim() error {
+	j.appendMu.Lock()
+	defer j.appendMu.Unlock()
+	if err := j.writable(); err != nil || j.allocated == j.end {
+		return err
+	}
+	if err := j.Barrier(true).Wait(); err != nil {
+		return err
+	}
+	return j.truncate()
+}
+
+// truncate needs appendMu, and all groups flushed.
+func (j *Journal) truncate() error {
+	f := j.active
+	if err := f.use(func(d vfs.File) error { return d.Truncate(j.end) }); err != nil {
+		return err
+	}
+	j.allocated, f.filled = j.end, j.end
+	f.size.Store(j.end)
+	return nil
+}
