@@ -1,0 +1,213 @@
+// Package index maps a queue number and a message id to a journal location.
+// An index is disposable: all that it holds can be rebuilt from the journal.
+//
+// An entry is looked for in three layers, newest first:
+//   - the tail, in memory, which takes every change;
+//   - the frozen changes, which Freeze set aside and Commit is writing;
+//   - the file, a bbolt database of segments, behind a Cache.
+//
+// A message that is acknowledged before the next Freeze never reaches the
+// file. The index does not know which ids are pending, so what it answers for
+// an id that is not pending is unspecified: its last entry, or an error.
+//
+// Lock order: Index.mu, then Cache.mu. Neither is held during I/O.
+package index
+
+import (
+	"cmp"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/ketedb/kete/internal/fault"
+	"github.com/ketedb/kete/internal/handle"
+	"github.com/ketedb/kete/internal/vfs"
+	"github.com/ketedb/kete/journal"
+)
+
+// Entry is what the index holds for one message in one queue.
+type Entry struct {
+	ID       uint64
+	At       journal.Location // of size zero for a lost message
+	Share    uint32           // how many queues the record is for
+	Stored   int64            // Unix milliseconds
+	Expires  int64            // Unix nanoseconds; zero is never
+	Embedded bool             // set by the index only: Body has a copy
+}
+
+// Options configure an Index. Nil and the zero value are the defaults.
+type Options struct {
+	ReadOnly bool
+	NoSync   bool   // for a scratch index that never outlives the process
+	Cache    *Cache // nil means a small private one
+
+	// FS and Handles are set by kete's own packages.
+	FS      vfs.FS
+	Handles *handle.Pool
+}
+
+const privateCacheBytes = 1 << 20
+
+// Index is one store's index. It is safe for concurrent use, except that
+// Freeze, Commit, Shrink and Close must not overlap each other.
+type Index struct {
+	file  *file
+	shelf *shelf
+	stamp atomic.Uint64
+
+	mu      sync.Mutex // guards the rest
+	tail    *layer
+	frozen  *layer // Commit reads it unlocked, so only Freeze may alter it
+	written *change
+	read    view
+	commits uint64 // tells a reader that what it loaded may be stale
+	closed  bool
+}
+
+// New returns an empty index without doing any I/O. Its first Commit replaces
+// whatever is at path. If the index is ReadOnly, Commit instead spills into a
+// temporary folder that Close removes, and path is never touched.
+func New(path string, opts *Options) *Index {
+	o := *cmp.Or(opts, &Options{})
+	if o.Cache == nil {
+		o.Cache = NewCache(privateCacheBytes)
+	}
+	if o.FS == nil {
+		o.FS = vfs.OS{}
+	}
+	if o.Handles == nil {
+		o.Handles = handle.NewPool(1)
+	}
+	return &Index{file: newFile(path, o), shelf: &shelf{cache: o.Cache}, tail: &layer{}, frozen: &layer{}}
+}
+
+// Open opens an existing index. The error matches fs.ErrNotExist if there is
+// none, and mstore.ErrDamaged if it fails a check or is of another version.
+// A ReadOnly index takes changes in memory, but refuses to commit them.
+func Open(path string, opts *Options) (*Index, error) {
+	x := New(path, opts)
+	stamp, err := x.file.adopt()
+	if err != nil {
+		_ = x.file.close() // nothing was written
+		return nil, err
+	}
+	x.stamp.Store(stamp)
+	return x, nil
+}
+
+// Stamp returns the stamp of the last Commit, or zero if there was none.
+func (x *Index) Stamp() uint64 { return x.stamp.Load() }
+
+// Size returns the length of the file in bytes, without I/O.
+func (x *Index) Size() int64 { return x.file.size.Load() }
+
+// TailBytes returns the memory taken by the changes since the last Freeze.
+func (x *Index) TailBytes() int64 {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.tail.bytes
+}
+
+// Put adds an entry, or replaces the one with its id. Ids may come in any
+// order; ascending is fastest.
+func (x *Index) Put(queue uint64, e Entry) {
+	e.Embedded = false
+	x.mu.Lock()
+	if !x.closed {
+		x.charge(x.changeAt(segmentOf(queue, e.ID)).put(e))
+	}
+	x.mu.Unlock()
+}
+
+// Touch notes that an id was acknowledged, so that the next Freeze and Commit
+// reconsider its segment.
+func (x *Index) Touch(queue, id uint64) {
+	x.mu.Lock()
+	if !x.closed {
+		x.changeAt(segmentOf(queue, id))
+	}
+	x.mu.Unlock()
+}
+
+// Drop forgets every entry that the queue has so far. Later ones are kept.
+func (x *Index) Drop(queue uint64) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if !x.closed {
+		x.charge(x.tail.drop(queue))
+		x.forgetRecent()
+	}
+}
+
+// changeAt returns the tail's change to a segment, which it may have to add.
+func (x *Index) changeAt(k key) *change {
+	if x.written != nil && x.written.key == k {
+		return x.written
+	}
+	c := x.tail.changes[k]
+	if c == nil {
+		c = x.tail.add(k)
+		x.charge(c.bytes())
+		if x.read.key == k {
+			x.read.tail = c
+		}
+	}
+	x.written = c
+	return c
+}
+
+func (x *Index) charge(bytes int64) {
+	if bytes != 0 {
+		x.tail.bytes += bytes
+		x.shelf.cache.tailBytes.Add(bytes)
+	}
+}
+
+// forgetRecent drops the shortcuts to the segments last written and read.
+func (x *Index) forgetRecent() { x.written, x.read = nil, view{} }
+
+// Body returns a copy of a body that Commit embedded.
+func (x *Index) Body(queue, id uint64) ([]byte, error) {
+	x.mu.Lock()
+	closed, dropped := x.closed, x.tail.dropped[queue] || x.frozen.dropped[queue]
+	x.mu.Unlock()
+	if closed {
+		return nil, x.file.explain(fault.ErrClosed)
+	}
+	var body []byte
+	if !dropped {
+		err := x.file.view(func(tx *bbolt.Tx) error {
+			stored, err := getChecked(tx.Bucket(bodiesBucket), key{queue, id}.encode())
+			if stored != nil {
+				body = append([]byte{}, stored...)
+			}
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	if body == nil {
+		return nil, x.absent("body", queue, id)
+	}
+	return body, nil
+}
+
+func (x *Index) absent(what string, queue, id uint64) error {
+	return x.file.explain(fmt.Errorf("%w: no %s for message %d of queue %d", fault.ErrDamaged, what, id, queue))
+}
+
+// Close discards what was not committed, and gives the index's memory back
+// to its Cache.
+func (x *Index) Close() error {
+	x.mu.Lock()
+	x.charge(-x.tail.bytes)
+	x.tail, x.frozen, x.closed = &layer{}, &layer{}, true
+	x.commits++
+	x.forgetRecent()
+	x.shelf.clear()
+	x.mu.Unlock()
+	return x.file.close()
+}

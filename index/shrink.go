@@ -1,0 +1,71 @@
+package index
+
+import (
+	"bytes"
+
+	"go.etcd.io/bbolt"
+)
+
+const (
+	shrinkAboveBytes = 256 << 10
+	copyStepBytes    = 1 << 20
+	copyItemBytes    = 64 // bbolt's memory for a key, beside key and value
+)
+
+// Shrink rewrites a file that is above 256 KiB and mostly free pages, and
+// returns how many bytes that freed. Otherwise it does no I/O. Readers go on
+// meanwhile.
+func (x *Index) Shrink() (freed int64, err error) {
+	f := x.file
+	before := f.size.Load()
+	if f.closed || f.mode.readOnly || before <= shrinkAboveBytes || 2*f.used.Load() >= before {
+		return 0, nil
+	}
+	err = f.replace(func(to *database) error {
+		return f.use(func(from *database) error { return copyDatabase(to, from) })
+	})
+	if err == nil {
+		err = f.syncName()
+	}
+	return max(before-f.size.Load(), 0), f.explain(err)
+}
+
+// copyDatabase takes many transactions, so that neither the heap nor the
+// mappings grow with the file. Nothing writes to from meanwhile.
+func copyDatabase(to, from *database) error {
+	if err := to.update(createBuckets); err != nil {
+		return err
+	}
+	for _, name := range [][]byte{metaBucket, segmentsBucket, bodiesBucket} {
+		for next := []byte{}; next != nil; {
+			err := from.view(func(source *bbolt.Tx) error {
+				defer trimMapping(source)
+				return to.update(func(target *bbolt.Tx) (err error) {
+					trimMapping(target)
+					next, err = copyStep(packed(target, name), source.Bucket(name), next)
+					return err
+				})
+			})
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// copyStep copies some keys from start on, and returns the next key or nil.
+// Values keep their checksums, so damage stays visible.
+func copyStep(to, from *bbolt.Bucket, start []byte) (next []byte, err error) {
+	cursor, copied := from.Cursor(), 0
+	for k, value := cursor.Seek(start); k != nil; k, value = cursor.Next() {
+		if copied >= copyStepBytes {
+			return bytes.Clone(k), nil
+		}
+		if err := to.Put(k, value); err != nil {
+			return nil, err
+		}
+		copied += copyItemBytes + len(k) + len(value)
+	}
+	return nil, nil
+}
