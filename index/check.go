@@ -42,7 +42,7 @@ const (
 	maxHeldBytes = 64 << 10
 )
 
-var native = binary.NativeEndian
+var hostOrder = binary.NativeEndian
 
 type checker struct {
 	file    io.ReaderAt
@@ -79,17 +79,17 @@ func (c *checker) readMeta() (root, freelist uint64, err error) {
 		}
 		sum := fnv.New64a()
 		_, _ = sum.Write(m[:metaSummedBytes]) // a hash never fails
-		if native.Uint32(m) != boltMagic || native.Uint32(m[4:]) != boltVersion ||
-			native.Uint64(m[metaSummedBytes:]) != sum.Sum64() {
+		if hostOrder.Uint32(m) != boltMagic || hostOrder.Uint32(m[4:]) != boltVersion ||
+			hostOrder.Uint64(m[metaSummedBytes:]) != sum.Sum64() {
 			continue
 		}
-		transaction := native.Uint64(m[48:])
-		if native.Uint32(m[8:]) != pageBytes || transaction%2 != id {
+		transaction := hostOrder.Uint64(m[48:])
+		if hostOrder.Uint32(m[8:]) != pageBytes || transaction%2 != id {
 			return 0, 0, badPage(id, "is not the meta page of an index")
 		}
 		if !found || transaction > newest {
 			found, newest = true, transaction
-			root, freelist, c.pages = native.Uint64(m[16:]), native.Uint64(m[32:]), native.Uint64(m[40:])
+			root, freelist, c.pages = hostOrder.Uint64(m[16:]), hostOrder.Uint64(m[32:]), hostOrder.Uint64(m[40:])
 		}
 	}
 	if !found {
@@ -105,14 +105,14 @@ func (c *checker) checkFreelist(id uint64) error {
 	}
 	at, count := uint64(pageHeaderBytes), p.count()
 	if count == longCount {
-		at, count = at+8, native.Uint64(p.held[at:])
+		at, count = at+8, hostOrder.Uint64(p.held[at:])
 	}
 	if p.flags() != freelistPage || count > (p.size-at)/8 {
 		return badPage(id, "is not a freelist")
 	}
 	ids, err := c.slice(p, at, 8*count)
 	for ; err == nil && len(ids) > 0; ids = ids[8:] {
-		err = c.claim(native.Uint64(ids))
+		err = c.claim(hostOrder.Uint64(ids))
 	}
 	return err
 }
@@ -138,8 +138,8 @@ type page struct {
 	held []byte // its first bytes
 }
 
-func (p page) flags() uint16 { return native.Uint16(p.held[8:]) }
-func (p page) count() uint64 { return uint64(native.Uint16(p.held[10:])) }
+func (p page) flags() uint16 { return hostOrder.Uint16(p.held[8:]) }
+func (p page) count() uint64 { return uint64(hostOrder.Uint16(p.held[10:])) }
 
 // readPage claims a page. It is valid until the next read at that depth.
 func (c *checker) readPage(id uint64, depth int) (page, error) {
@@ -153,10 +153,10 @@ func (c *checker) readPage(id uint64, depth int) (page, error) {
 	if err := c.readAt(b[:pageBytes], id*pageBytes); err != nil {
 		return page{}, err
 	}
-	if native.Uint64(b) != id {
+	if hostOrder.Uint64(b) != id {
 		return page{}, badPage(id, "has the wrong id")
 	}
-	overflow := uint64(native.Uint32(b[12:]))
+	overflow := uint64(hostOrder.Uint32(b[12:]))
 	for i := range overflow {
 		if err := c.claim(id + 1 + i); err != nil {
 			return page{}, err

@@ -79,11 +79,11 @@ type element struct {
 }
 
 func decodeElement(b []byte, isLeaf bool) element {
-	field := func(i int) uint64 { return uint64(native.Uint32(b[4*i:])) }
+	field := func(i int) uint64 { return uint64(hostOrder.Uint32(b[4*i:])) }
 	if isLeaf {
 		return element{flags: field(0), position: field(1), keyBytes: field(2), valueBytes: field(3)}
 	}
-	return element{position: field(0), keyBytes: field(1), child: native.Uint64(b[8:])}
+	return element{position: field(0), keyBytes: field(1), child: hostOrder.Uint64(b[8:])}
 }
 
 func (c *checker) checkItem(t *tree, p page, e element, k []byte, valueAt uint64, depth int) error {
@@ -117,13 +117,13 @@ func (c *checker) checkBucket(parent uint64, name, value []byte, depth int) erro
 		return badPage(parent, "has a bucket that is cut short")
 	}
 	t := &tree{isBodies: bytes.Equal(name, bodiesBucket)}
-	if root := native.Uint64(value); root != 0 {
+	if root := hostOrder.Uint64(value); root != 0 {
 		return c.checkTree(t, root, nil, depth+1)
 	}
 	inline := value[bucketHeaderBytes:]
 	p := page{id: parent, size: uint64(len(inline)), held: inline}
 	// With an id other than zero, bbolt would free that page at the next write.
-	if len(inline) < pageHeaderBytes || native.Uint64(inline) != 0 || p.flags() != leafPage {
+	if len(inline) < pageHeaderBytes || hostOrder.Uint64(inline) != 0 || p.flags() != leafPage {
 		return badPage(parent, "has an inline bucket that is not a leaf")
 	}
 	return c.checkNode(t, p, nil, depth)

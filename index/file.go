@@ -38,8 +38,15 @@ type file struct {
 
 func newFile(path string, o Options) *file {
 	f := &file{name: path, fs: o.FS, path: path, mode: openMode{readOnly: o.ReadOnly, noSync: o.NoSync}}
-	f.handle = handle.New(o.Handles, func() (*database, error) { return openDatabase(f.fs, f.path, f.mode) })
+	f.handle = handle.New(o.Handles, f.open)
 	return f
+}
+
+func (f *file) open() (*database, error) {
+	if err := f.check(); err != nil {
+		return nil, err
+	}
+	return openDatabase(f.fs, f.path, f.mode)
 }
 
 // adopt checks the file that is at the path, takes it into use and returns
@@ -63,6 +70,8 @@ func (f *file) adopt() (stamp uint64, err error) {
 	return stamp, f.explain(err)
 }
 
+// check walks a file that is new to us, or whose size changed while the pool
+// had it closed. A walk at every reopening would cost too much.
 func (f *file) check() error {
 	native, err := f.fs.OpenNative(f.path, os.O_RDONLY)
 	if err != nil {
@@ -73,7 +82,14 @@ func (f *file) check() error {
 	if err != nil {
 		return err
 	}
-	return checkStructure(native, info.Size())
+	if f.exists.Load() && info.Size() == f.size.Load() {
+		return nil
+	}
+	if err := checkStructure(native, info.Size()); err != nil {
+		return err
+	}
+	f.size.Store(info.Size())
+	return nil
 }
 
 func (f *file) use(call func(*database) error) error {
