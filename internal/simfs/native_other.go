@@ -1,0 +1,5 @@
+//go:build !linux
+
+package simfs
+
+func newBacking() (*backing, error) { return newTempBacking() }
