@@ -150,16 +150,18 @@ func (j *Journal) createFile(header fileHeader, need int64) (allocated, filled i
 	if err != nil {
 		return 0, 0, err
 	}
-	if allocated, err = j.allocate(d, filled, need); err == nil {
+	// The name goes first, or a spare could come back under its old one with
+	// the new header.
+	if err = j.fs.SyncDir(j.dir); err == nil {
+		allocated, err = j.allocate(d, filled, need)
+	}
+	if err == nil {
 		_, err = d.WriteAt(header.encode(), 0)
 	}
 	if err == nil {
 		err = d.Sync()
 	}
-	if err = errors.Join(err, d.Close()); err == nil {
-		err = j.fs.SyncDir(j.dir)
-	}
-	if err != nil {
+	if err = errors.Join(err, d.Close()); err != nil {
 		_ = j.fs.Remove(path) // Open removes it otherwise
 	}
 	return allocated, filled, err
