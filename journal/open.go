@@ -107,6 +107,11 @@ func (j *Journal) load(layout *Layout) error {
 			return err
 		}
 	}
+	if j.active.number == 1 && t.end == fileHeaderBytes {
+		if err := j.syncNames(j.dir); err != nil {
+			return err
+		}
+	}
 	if j.allocated == t.end && !t.unmarked {
 		return nil // see Trim
 	}
@@ -118,6 +123,16 @@ func (j *Journal) load(layout *Layout) error {
 		}
 	}
 	return j.repair(t)
+}
+
+// syncNames syncs a directory and its own name: whoever made them may have
+// failed or died before doing so.
+func (j *Journal) syncNames(dir string) error {
+	// A parent that cannot be opened was set up by somebody else.
+	if err := j.fs.SyncDir(filepath.Join(dir, "..")); err != nil && !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	return j.fs.SyncDir(dir)
 }
 
 func (j *Journal) adopt(number uint32, s salt, end int64) (*file, error) {
