@@ -32,9 +32,8 @@ func findTail(f *file, from int64) (tail, error) {
 			header, ok = s.mendFrame(offset)
 		}
 		if !ok || int64(header.synced) > offset {
-			if offset = s.nextTag(offset + 1); offset < s.end {
-				t.debris = offset + 4
-			}
+			// A tag alone is no trace of a frame: a reused file has some by chance.
+			offset = s.nextTag(offset + 1)
 			continue
 		}
 		t.synced = max(t.synced, int64(header.synced))
