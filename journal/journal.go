@@ -164,7 +164,8 @@ func (j *Journal) fail(err error) error {
 func (j *Journal) Close() error {
 	var err error
 	if !j.readOnly && !errors.Is(j.Err(), fault.ErrClosed) {
-		if err = j.Mark(); err == nil {
+		// Only after a repair or Trim, which sync, can a mark lack room.
+		if err = j.Mark(); err == nil || errors.Is(err, ErrFull) {
 			err = errors.Join(j.Trim(), j.DropSpares())
 		}
 	}

@@ -12,7 +12,7 @@ type tail struct {
 	synced    int64 // bad bytes before this are damage
 	end       int64 // after the last frame to keep
 	debris    int64 // after the last trace of a torn frame; end if there is none
-	unmarked  bool  // records lie between synced and end
+	unmarked  bool  // no frame before end says that the last records are synced
 	successor salt  // zero unless the file is sealed
 }
 
@@ -55,6 +55,8 @@ func findTail(f *file, from int64) (tail, error) {
 		t.debris = max(t.debris, min(t.end+frameBytes, s.end))
 	}
 	t.debris = max(t.debris, t.end)
+	// The frame that vouched for the last records may be among the torn.
+	t.unmarked = t.unmarked || t.debris > t.end && t.end > fileHeaderBytes
 	return t, s.err
 }
 
