@@ -149,8 +149,12 @@ func (j *Journal) adopt(number uint32, s salt, end int64) (*file, error) {
 func (j *Journal) followSeals() (tail, error) {
 	for {
 		f := j.active
-		if _, err := j.readHeader(f.number); err != nil && !errors.Is(err, errBadHeader) {
+		switch header, err := j.readHeader(f.number); {
+		case errors.Is(err, errBadHeader): // the layout or the seal stands in
+		case err != nil:
 			return tail{}, err
+		case header != fileHeader{number: f.number, id: j.id, salt: f.salt}:
+			return tail{}, f.damage(0, "another journal file has taken its place")
 		}
 		if size := f.size.Load(); size < f.written.Load() {
 			return tail{}, f.damage(size, "the file is cut short")
