@@ -40,6 +40,9 @@ func Open(dir string, opts *Options) (*Journal, error) {
 	if j.fileSize < MinFileSize || j.fileSize > MaxFileSize {
 		return nil, fmt.Errorf("%w: file size %d is not between 64 KiB and 1 GiB", fault.ErrInvalid, j.fileSize)
 	}
+	if o.Layout != nil && len(o.Layout.Files) == 0 {
+		return nil, fmt.Errorf("%w: the layout names no file", fault.ErrInvalid)
+	}
 	if j.fs == nil {
 		j.fs = vfs.OS{}
 	}
@@ -62,7 +65,7 @@ func (j *Journal) load(layout *Layout) error {
 		}
 	}
 	names, err := j.fs.List(j.dir)
-	if err != nil {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	var present []uint32
