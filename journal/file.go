@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/ketedb/kete/internal/fault"
 	"github.com/ketedb/kete/internal/handle"
 	"github.com/ketedb/kete/internal/vfs"
 )
@@ -55,6 +56,7 @@ type file struct {
 	handle  *handle.Handle[descriptor]
 	written atomic.Int64 // readers stay below this
 	size    atomic.Int64 // on disk
+	closed  atomic.Bool  // with the journal, as against removed
 
 	// These belong to whoever is flushing, while it holds the handle.
 	synced    int64
@@ -116,6 +118,9 @@ func (f *file) damage(offset int64, reason string) *DamageError {
 func (f *file) use(do func(vfs.File) error) error {
 	d, err := f.handle.Acquire()
 	if errors.Is(err, handle.ErrClosed) {
+		if f.closed.Load() {
+			return fault.ErrClosed
+		}
 		return ErrRemoved
 	} else if err != nil {
 		return err

@@ -183,6 +183,7 @@ func (j *Journal) abandon() error {
 	_ = last.Wait() // its own waiters are told
 	var err error
 	for _, f := range j.sortedFiles() {
+		f.closed.Store(true)
 		err = errors.Join(err, f.handle.Close())
 	}
 	return err

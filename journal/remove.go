@@ -71,6 +71,8 @@ func (j *Journal) retire(number uint32, dispose func(*file) error) (int64, error
 		return 0, fault.ErrReadOnly
 	case f == nil:
 		return 0, ErrRemoved
+	case f.closed.Load():
+		return 0, fault.ErrClosed
 	case number >= active:
 		return 0, fmt.Errorf("%w: %s is still being written", fault.ErrInvalid, f.path)
 	}
