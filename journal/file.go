@@ -142,7 +142,10 @@ func (f *file) readAt(b []byte, offset int64) (n int, err error) {
 }
 
 func (j *Journal) readHeader(number uint32) (fileHeader, error) {
-	path := j.Path(number)
+	return j.readHeaderAt(j.Path(number))
+}
+
+func (j *Journal) readHeaderAt(path string) (fileHeader, error) {
 	f, err := j.fs.Open(path, false)
 	if err != nil {
 		return fileHeader{}, err

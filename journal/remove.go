@@ -3,6 +3,7 @@ package journal
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 
 	"github.com/ketedb/kete/internal/fault"
@@ -42,21 +43,42 @@ func (j *Journal) Recycle(number uint32) (int64, error) {
 }
 
 // Archive is Remove, but moves the file into dir, which may be on another
-// device.
+// device. If dir has another journal's file of that name, the salt is added to
+// the name. After an error it can be called again.
 func (j *Journal) Archive(number uint32, dir string) (int64, error) {
 	return j.retire(number, func(f *file) error {
 		if err := vfs.MkdirAll(j.fs, dir); err != nil {
 			return err
 		}
-		to := filepath.Join(dir, FileName(number))
-		if j.fs.Rename(f.path, to) == nil {
-			return j.fs.SyncDir(dir)
-		}
-		if err := vfs.Copy(j.fs, f.path, to); err != nil {
+		to, present, err := j.archivePath(f, dir)
+		if err != nil {
 			return err
 		}
-		return j.fs.Remove(f.path)
+		// An earlier attempt may have moved the file and failed to sync.
+		if err := j.fs.Rename(f.path, to); err != nil && (!present || !errors.Is(err, fs.ErrNotExist)) {
+			if err := vfs.Copy(j.fs, f.path, to); err != nil {
+				return err
+			}
+		}
+		if err := j.syncNames(dir); err != nil {
+			return err
+		}
+		return vfs.RemoveIfPresent(j.fs, f.path)
 	})
+}
+
+// archivePath returns where in dir f belongs, and whether it is there already.
+func (j *Journal) archivePath(f *file, dir string) (path string, present bool, err error) {
+	path = filepath.Join(dir, FileName(f.number))
+	header, err := j.readHeaderAt(path)
+	if err == nil && header.salt != f.salt || errors.Is(err, errBadHeader) || errors.Is(err, fault.ErrUnsupported) {
+		path = fmt.Sprintf("%s.%016x", path, uint64(f.salt))
+		_, err = j.fs.Stat(path)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return path, false, nil
+	}
+	return path, err == nil, err
 }
 
 // retire closes a file and disposes of it. If that fails the file stays in
