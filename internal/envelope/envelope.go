@@ -40,7 +40,7 @@ const (
 )
 
 // Header is a property of a message. Order is kept, and keys may repeat.
-type Header struct{ Key, Value string }
+type Header = struct{ Key, Value string }
 
 // Message is what a producer stores.
 type Message struct {

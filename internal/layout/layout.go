@@ -1,0 +1,24 @@
+// Package layout names the files of a kete directory.
+package layout
+
+import "path/filepath"
+
+// Lock is the file that an opener of dir locks.
+func Lock(dir string) string { return filepath.Join(dir, "LOCK") }
+
+// Reserve is the file that keeps room for getting out of a full disk.
+func Reserve(dir string) string { return filepath.Join(dir, "RESERVE") }
+
+// Stores is the folder that has a folder for each store.
+func Stores(dir string) string { return filepath.Join(dir, "stores") }
+
+// Journal is a store's folder of journal files and manifests.
+func Journal(store string) string { return filepath.Join(store, "journal") }
+
+// Index is a store's index file.
+func Index(store string) string { return filepath.Join(store, "index.db") }
+
+// Manifests are a store's two manifest copies, in the order they are written.
+func Manifests(store string) [2]string {
+	return [2]string{filepath.Join(Journal(store), "manifest.a"), filepath.Join(Journal(store), "manifest.b")}
+}

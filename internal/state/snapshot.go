@@ -1,0 +1,162 @@
+package state
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/ketedb/kete/gc"
+	"github.com/ketedb/kete/internal/command"
+	"github.com/ketedb/kete/internal/idset"
+	"github.com/ketedb/kete/internal/wire"
+	"github.com/ketedb/kete/journal"
+)
+
+// Snapshot encodes the state for the manifest, at the end of layout: whole, or
+// as the changes since the last snapshot. See docs/format.md.
+func (s *State) Snapshot(layout *journal.Layout, whole bool) []byte {
+	b := appendLayout(nil, layout)
+	for _, n := range []uint64{uint64(s.FileSize), uint64(s.Copied), s.NextQueue, s.Lease.Floor, s.Lease.Ceiling, s.Lease.High} {
+		b = wire.AppendUint(b, n)
+	}
+
+	queues, keys := s.changedQueues, slices.Sorted(maps.Keys(s.changedValues))
+	for _, q := range queues {
+		q.changed = false
+	}
+	s.changedQueues, s.changedValues = nil, map[string]struct{}{}
+	if whole {
+		queues = slices.DeleteFunc(s.SortedQueues(), func(q *Queue) bool { return q.Definition.Transient })
+		keys = slices.Sorted(maps.Keys(s.Values))
+	}
+
+	b = wire.AppendLen(b, len(queues))
+	for _, q := range queues {
+		b = appendPresence(wire.AppendUint(b, q.Number), !q.Deleted)
+		if !q.Deleted {
+			b = q.append(b)
+		}
+	}
+	b = wire.AppendLen(b, len(keys))
+	for _, key := range keys {
+		value, present := s.Values[key]
+		if b = appendPresence(wire.AppendBytes(b, key), present); present {
+			b = wire.AppendBytes(b, value)
+		}
+	}
+	return b
+}
+
+// SortedQueues returns the queues by number, and so each topic before its
+// subscriptions.
+func (s *State) SortedQueues() []*Queue {
+	return slices.SortedFunc(maps.Values(s.Queues), func(a, b *Queue) int { return cmp.Compare(a.Number, b.Number) })
+}
+
+func appendPresence(b []byte, present bool) []byte {
+	if present {
+		return append(b, 1)
+	}
+	return append(b, 0)
+}
+
+func appendLayout(b []byte, layout *journal.Layout) []byte {
+	b = wire.AppendLen(append(b, layout.ID[:]...), len(layout.Files))
+	for _, f := range layout.Files {
+		b = wire.AppendUint(wire.AppendFixed(wire.AppendUint(b, uint64(f.Number)), f.Salt), uint64(f.End))
+	}
+	return b
+}
+
+func (q *Queue) append(b []byte) []byte {
+	b = q.Pending.Append(wire.AppendUint(q.Definition.Append(b), q.next))
+	returned := q.Returned.Within(&q.Pending)
+	b = returned.Append(b)
+
+	var requeued []uint64
+	for id := range q.Requeues {
+		if q.Pending.Has(id) {
+			requeued = append(requeued, id)
+		}
+	}
+	slices.Sort(requeued)
+	b = wire.AppendLen(b, len(requeued))
+	var previous uint64
+	for _, id := range requeued {
+		b, previous = wire.AppendUint(wire.AppendUint(b, id-previous), uint64(q.Requeues[id])), id
+	}
+
+	b = wire.AppendLen(b, len(q.Holdings))
+	for _, h := range q.Holdings {
+		b = wire.AppendUint(wire.AppendUint(wire.AppendUint(b, uint64(h.File)), uint64(h.Messages)), uint64(h.Bytes))
+	}
+	return b
+}
+
+// Restore decodes a whole snapshot and the changes that followed it.
+func Restore(snapshots [][]byte) (*State, *journal.Layout, error) {
+	s, layout := New(), &journal.Layout{}
+	for _, snapshot := range snapshots {
+		r := wire.NewReader(snapshot)
+		layout = readLayout(&r)
+		s.read(&r)
+		if r.Extensions(); r.Err() != nil {
+			return nil, nil, r.Err()
+		}
+	}
+	for _, q := range s.SortedQueues() {
+		q.Ready = q.Pending.Clone()
+		if topic := s.Queues[q.Definition.Parent]; topic != nil && topic.Number < q.Number {
+			topic.Subscriptions = append(topic.Subscriptions, q)
+		}
+		for _, h := range q.Holdings {
+			s.Ledger.Add(h.File, h.Usage)
+		}
+	}
+	return s, layout, nil
+}
+
+func readLayout(r *wire.Reader) *journal.Layout {
+	layout := &journal.Layout{}
+	copy(layout.ID[:], r.Take(len(layout.ID)))
+	var previous uint32
+	for n := r.Len(); n > 0 && r.Err() == nil; n-- {
+		f := journal.File{Number: r.Uint32(), Salt: r.Fixed(), End: r.Uint32()}
+		r.Require(f.Number > previous)
+		layout.Files, previous = append(layout.Files, f), f.Number
+	}
+	r.Require(len(layout.Files) > 0)
+	return layout
+}
+
+func (s *State) read(r *wire.Reader) {
+	s.FileSize, s.Copied, s.NextQueue = r.Size(), r.Size(), r.Uint()
+	s.Lease = Lease{Floor: r.Uint(), Ceiling: r.Uint(), High: r.Uint()}
+	for n := r.Len(); n > 0 && r.Err() == nil; n-- {
+		if number := r.Uint(); r.Byte() == 0 {
+			delete(s.Queues, number)
+		} else {
+			s.Queues[number] = readQueue(r, number)
+		}
+	}
+	for n := r.Len(); n > 0 && r.Err() == nil; n-- {
+		if key := r.Text(); r.Byte() == 0 {
+			delete(s.Values, key)
+		} else {
+			s.Values[key] = r.Text()
+		}
+	}
+}
+
+func readQueue(r *wire.Reader, number uint64) *Queue {
+	q := &Queue{Number: number, Definition: command.ReadDefinition(r), next: r.Uint(), Pending: idset.Read(r), Returned: idset.Read(r)}
+	var id uint64
+	for n := r.Len(); n > 0 && r.Err() == nil; n-- {
+		id += r.Uint()
+		q.SetRequeues(id, r.Uint32())
+	}
+	for n := r.Len(); n > 0 && r.Err() == nil; n-- {
+		q.Holdings = append(q.Holdings, Holding{File: r.Uint32(), Usage: gc.Usage{Messages: r.Size(), Bytes: r.Size()}})
+	}
+	return q
+}

@@ -1,0 +1,93 @@
+// Package state is one store's queues in memory. Apply is the only way that a
+// durable change gets in, for a live commit and for replay alike. Nothing here
+// is safe for concurrent use.
+package state
+
+import (
+	"github.com/ketedb/kete/gc"
+	"github.com/ketedb/kete/index"
+)
+
+// State is what a store holds.
+type State struct {
+	Queues    map[uint64]*Queue
+	NextQueue uint64            // numbers are never reused
+	Values    map[string]string // the engine's own records, such as bindings
+	Ledger    gc.Ledger
+	Lease     Lease
+	FileSize  int64 // as last set by the owner
+	Copied    int64 // bytes that compaction has ever copied
+
+	// Index locates the pending messages. While it is nil or in doubt, Ledger
+	// and the queues' holdings may count too much, but never too little for a
+	// message that has an entry.
+	Index      *index.Index
+	IndexDoubt error
+
+	// Emptied is the lowest file that lost its last message since the owner
+	// cleared the field, or zero.
+	Emptied uint32
+
+	changedQueues []*Queue
+	changedValues map[string]struct{}
+}
+
+// New returns the state of an empty store.
+func New() *State {
+	return &State{
+		Queues: map[uint64]*Queue{}, NextQueue: 1, Values: map[string]string{},
+		Lease: Lease{Floor: 1}, changedValues: map[string]struct{}{},
+	}
+}
+
+// Lease keeps ids from being used twice. A store records a ceiling before it
+// gives out any id below it, or hands any message to a consumer, and withdraws
+// it when it closes. One that is found at open was left by a crash.
+type Lease struct {
+	Floor   uint64 // new sequence numbers start here; messages below may have been handed out
+	Ceiling uint64 // zero if no lease is out
+	High    uint64 // above every sequence number given out
+}
+
+// Forfeit ends a lease that a crash left behind.
+func (l *Lease) Forfeit() { l.Floor, l.Ceiling = max(l.Floor, l.Ceiling), 0 }
+
+// TakeID returns the id for a new message in q.
+func (s *State) TakeID(q *Queue, priority uint8) uint64 {
+	id := max(q.next, s.Lease.Floor)
+	s.sawSequence(q, id)
+	if q.Definition.Prioritized {
+		id |= uint64(^priority) << sequenceBits
+	}
+	return id
+}
+
+func (s *State) sawSequence(q *Queue, sequence uint64) {
+	q.next = max(q.next, sequence+1)
+	s.Lease.High = max(s.Lease.High, sequence+1)
+	s.Touch(q)
+}
+
+// Touch puts q into the next snapshot of changes.
+func (s *State) Touch(q *Queue) {
+	if !q.changed && !q.Definition.Transient {
+		q.changed = true
+		s.changedQueues = append(s.changedQueues, q)
+	}
+}
+
+// PendingWord tells the index which of 64 ids are pending.
+func (s *State) PendingWord(queue, first uint64) uint64 {
+	if q := s.Queues[queue]; q != nil {
+		return q.Pending.Word(first)
+	}
+	return 0
+}
+
+// Messages counts the journalled messages of all queues.
+func (s *State) Messages() (n int64) {
+	for _, q := range s.Queues {
+		n += q.Pending.Len()
+	}
+	return n
+}
