@@ -1,0 +1,76 @@
+package recovery
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/ketedb/kete/internal/fault"
+	"github.com/ketedb/kete/internal/layout"
+	"github.com/ketedb/kete/internal/manifest"
+	"github.com/ketedb/kete/internal/state"
+	"github.com/ketedb/kete/journal"
+)
+
+// checkpoint is the newest state in one copy of the manifest.
+type checkpoint struct {
+	sequence, stamp uint64
+	state           *state.State
+	layout          *journal.Layout
+}
+
+// readManifests returns the usable copies, newest first, or fails if there is
+// none: without one, acknowledged messages could come back.
+func (s *Store) readManifests() ([]*checkpoint, error) {
+	var copies []*checkpoint
+	var failures []error
+	for _, path := range layout.Manifests(s.dir) {
+		c, err := s.readManifest(path)
+		switch {
+		case err == nil:
+			copies = append(copies, c)
+		case errors.Is(err, fault.ErrDamaged):
+			failures = append(failures, err)
+		default:
+			// An unreadable copy may be the newer one, and be readable next time.
+			return nil, err
+		}
+	}
+	if len(copies) == 0 {
+		return nil, fmt.Errorf("neither copy of the manifest can be used: %w; %w", failures[0], failures[1])
+	}
+	for _, err := range failures {
+		s.noteDamage(err)
+	}
+	if len(copies) == 2 && copies[0].layout.ID != copies[1].layout.ID {
+		return nil, &journal.DamageError{Path: layout.Manifests(s.dir)[0], Reason: "the two copies of the manifest are of different stores"}
+	}
+	slices.SortStableFunc(copies, func(a, b *checkpoint) int { return cmp.Compare(b.sequence, a.sequence) })
+	return copies, nil
+}
+
+func (s *Store) readManifest(path string) (*checkpoint, error) {
+	contents, err := manifest.Read(s.options.FS, path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, &journal.DamageError{Path: path, Reason: "the file is missing"}
+	} else if err != nil {
+		return nil, err
+	}
+	if contents.Rest > 0 {
+		s.options.Logger.Info("a manifest copy ends in an unfinished or damaged checkpoint, which is ignored", "file", path, "bytes", contents.Rest)
+	}
+	var c checkpoint
+	var snapshots [][]byte
+	for _, entry := range contents.Entries {
+		c.sequence, c.stamp, snapshots = entry.Sequence, entry.Stamp, append(snapshots, entry.Data)
+	}
+	c.state, c.layout, err = state.Restore(snapshots)
+	if errors.Is(err, fault.ErrUnsupported) {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	} else if err != nil {
+		return nil, &journal.DamageError{Path: path, Reason: err.Error()}
+	}
+	return &c, nil
+}

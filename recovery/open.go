@@ -1,0 +1,203 @@
+// Package recovery brings a store's files back into memory. It reads the
+// manifest, replays the journal from there, and rebuilds the index when that
+// is missing or in any doubt.
+//
+// Brokers need none of it: mstore.Open does this for each store.
+package recovery
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+
+	"github.com/ketedb/kete/index"
+	"github.com/ketedb/kete/internal/handle"
+	"github.com/ketedb/kete/internal/layout"
+	"github.com/ketedb/kete/internal/state"
+	"github.com/ketedb/kete/internal/vfs"
+	"github.com/ketedb/kete/journal"
+)
+
+// Options configures Open. The zero value is valid.
+type Options struct {
+	ReadOnly bool // change no byte of the store
+	Rebuild  bool // trust no index
+	// FileSize returns the size for new journal files, given the stored one.
+	FileSize func(stored int64) int64
+	// TailBytes bounds the index entries that a rebuild keeps in memory.
+	TailBytes int64
+	Cache     *index.Cache
+	Logger    *slog.Logger
+	// Progress is told of the bytes read so far, and of how many there are.
+	Progress func(done, total int64)
+
+	// FS and Handles are set by kete's own packages. Leave them nil.
+	FS      vfs.FS
+	Handles *handle.Pool
+}
+
+const defaultTailBytes = 8 << 20
+
+// Store is a recovered store. The caller must hold the directory's lock.
+type Store struct {
+	Journal *journal.Journal
+	Outcome Outcome
+
+	// State and Sequence, the number of the last checkpoint, are for kete's own
+	// packages.
+	State    *state.State
+	Sequence uint64
+
+	dir     string
+	options Options
+}
+
+// Outcome tells what Open had to do.
+type Outcome struct {
+	Clean    bool    // the files were as a Close leaves them
+	Replayed int64   // records after the last checkpoint
+	Rebuilt  error   // why the index was made anew, if it was
+	Lost     int64   // pending messages for which a rebuild found no record
+	Damage   []error // what was met and got past
+}
+
+// Open recovers the store in dir. Unless it is read-only it repairs a torn
+// tail; all else that it writes is the index.
+func Open(dir string, opts *Options) (*Store, error) {
+	s := newStore(dir, opts)
+	if err := s.load(); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func newStore(dir string, opts *Options) *Store {
+	o := *cmp.Or(opts, &Options{})
+	if o.FS == nil {
+		o.FS = vfs.OS{}
+	}
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	o.TailBytes = cmp.Or(o.TailBytes, defaultTailBytes)
+	return &Store{dir: dir, options: o}
+}
+
+// Close closes the journal and the index, without a checkpoint.
+func (s *Store) Close() error {
+	var err error
+	if s.Journal != nil {
+		err = s.Journal.Close()
+	}
+	if s.State != nil && s.State.Index != nil {
+		err = errors.Join(err, s.State.Index.Close())
+	}
+	return err
+}
+
+func (s *Store) load() error {
+	copies, err := s.readManifests()
+	if err != nil {
+		return err
+	}
+	s.Sequence = copies[0].sequence
+	from, x, doubt := s.pickStart(copies)
+	s.State = from.state
+	if doubt != nil && s.State.Messages() == 0 && !s.options.Rebuild {
+		// There is nothing to find. A new store starts like this.
+		if x, err = s.newIndex(); err != nil {
+			return err
+		}
+		doubt = nil
+	}
+	s.State.Index = x
+	if s.Journal, err = s.openJournal(from, s.options.ReadOnly); err != nil {
+		return err
+	}
+	opened := s.Journal.Opened()
+	if torn := opened.Torn; torn != nil {
+		s.options.Logger.Info("a crash interrupted the last write, which was never confirmed",
+			"file", torn.Path, "offset", torn.Offset, "bytes", torn.Bytes, "copy", torn.Copy)
+	}
+	if err := s.replay(from.layout.End()); err != nil {
+		return err
+	}
+	crashed := s.State.Lease.Ceiling != 0
+	s.State.Lease.Forfeit()
+	if doubt = cmp.Or(doubt, s.State.IndexDoubt); doubt != nil {
+		if err := s.Rebuild(doubt); err != nil {
+			return err
+		}
+	}
+	s.Outcome.Clean = !crashed && doubt == nil && s.Outcome.Replayed == 0 && len(opened.Leftovers) == 0 &&
+		len(s.Outcome.Damage) == 0 && len(copies) == 2 && copies[0].stamp == copies[1].stamp
+	return nil
+}
+
+func (s *Store) openJournal(from *checkpoint, readOnly bool) (*journal.Journal, error) {
+	size := from.state.FileSize
+	if s.options.FileSize != nil {
+		size = s.options.FileSize(size)
+	}
+	return journal.Open(layout.Journal(s.dir), &journal.Options{
+		FileSize: size, ReadOnly: readOnly, Layout: from.layout, FS: s.options.FS, Handles: s.options.Handles,
+	})
+}
+
+func (s *Store) indexOptions() *index.Options {
+	return &index.Options{ReadOnly: s.options.ReadOnly, Cache: s.options.Cache, FS: s.options.FS, Handles: s.options.Handles}
+}
+
+// newIndex removes the old file first, since the disk may have no room for two.
+func (s *Store) newIndex() (*index.Index, error) {
+	if !s.options.ReadOnly {
+		if err := vfs.RemoveIfPresent(s.options.FS, layout.Index(s.dir)); err != nil {
+			return nil, err
+		}
+	}
+	return index.New(layout.Index(s.dir), s.indexOptions()), nil
+}
+
+// pickStart returns the checkpoint to replay from, and either its index or
+// the reason why there is none.
+//
+// A checkpoint writes one manifest copy, the index, and then the other copy,
+// so wherever a crash stops it, one copy fits the index.
+func (s *Store) pickStart(copies []*checkpoint) (from *checkpoint, x *index.Index, doubt error) {
+	newest := copies[0]
+	if s.options.Rebuild {
+		return newest, nil, errors.New("a rebuild was asked for")
+	}
+	x, err := index.Open(layout.Index(s.dir), s.indexOptions())
+	if errors.Is(err, fs.ErrNotExist) {
+		return newest, nil, fmt.Errorf("the index is missing: %w", fs.ErrNotExist)
+	} else if err != nil {
+		return newest, nil, err
+	}
+	for _, c := range copies {
+		if c.stamp == x.Stamp() && (c == newest || s.reaches(c, newest)) {
+			return c, x, nil
+		}
+	}
+	return newest, nil, errors.Join(errors.New("the index is of another checkpoint"), x.Close())
+}
+
+// reaches reports whether the journal is all there from an older checkpoint
+// to the newest, which knows of more that was synced.
+func (s *Store) reaches(older, newest *checkpoint) bool {
+	j, err := s.openJournal(older, true)
+	if err != nil {
+		return false
+	}
+	defer j.Close()
+	now := j.Cut()
+	return !now.End().Before(newest.layout.End())
+}
+
+func (s *Store) noteDamage(err error) {
+	const maxNoted = 100
+	if len(s.Outcome.Damage) < maxNoted {
+		s.Outcome.Damage = append(s.Outcome.Damage, err)
+		s.options.Logger.Warn("found damage", "error", err)
+	}
+}

@@ -1,0 +1,124 @@
+package recovery
+
+import (
+	"errors"
+	"time"
+
+	"github.com/ketedb/kete/index"
+	"github.com/ketedb/kete/internal/command"
+	"github.com/ketedb/kete/internal/fault"
+	"github.com/ketedb/kete/internal/state"
+	"github.com/ketedb/kete/journal"
+)
+
+// Rebuild makes the index anew, for the given reason. Which messages are
+// pending is known without it, so the journal is only searched for where they
+// lie, and nothing acknowledged can come back. The new index counts on disk
+// only after the next checkpoint.
+//
+// All appends must be written, and nothing else may use the store meanwhile.
+func (s *Store) Rebuild(reason error) error {
+	began := time.Now()
+	s.options.Logger.Warn("rebuilding the index from the journal", "reason", reason)
+	s.Outcome.Rebuilt, s.State.IndexDoubt = reason, reason
+	x, err := s.newIndexAfter(s.State.Index)
+	if err != nil {
+		return err
+	}
+	s.State.Index = x
+	unreadable, err := s.locate()
+	if err != nil {
+		return err
+	}
+	for _, q := range s.State.Queues {
+		if err := s.recount(q, unreadable); err != nil {
+			return err
+		}
+	}
+	s.State.IndexDoubt = nil
+	s.options.Logger.Info("rebuilt the index", "messages", s.State.Ledger.Total().Messages, "took", time.Since(began))
+	return nil
+}
+
+func (s *Store) newIndexAfter(old *index.Index) (*index.Index, error) {
+	if old != nil {
+		_ = old.Close() // it is in doubt already
+	}
+	return s.newIndex()
+}
+
+// locate indexes every record of a pending message; a later copy replaces an
+// earlier one. It returns the stretches that could not be read.
+func (s *Store) locate() (unreadable []journal.Location, err error) {
+	const recordsPerCheck = 1024
+	var c command.Command
+	var entries int
+	spilling := true
+	for found, err := range s.scan(journal.Position{}) {
+		if err != nil {
+			return nil, err
+		}
+		if found.Damage != nil {
+			s.noteDamage(found.Damage)
+		}
+		if found.Flaw == journal.Unreadable {
+			unreadable = append(unreadable, found.At)
+		}
+		if found.Head == nil || !command.Kind(found.Head[0]).CarriesMessage() {
+			continue
+		}
+		if err := s.decode(&c, &found.Record); err != nil {
+			return nil, err
+		}
+		for _, t := range c.Targets {
+			if q := s.State.Queues[t.Queue]; q != nil && q.Pending.Has(t.ID) {
+				s.State.Index.Put(t.Queue, state.EntryOf(&c, t.ID, found.At))
+				entries++
+			}
+		}
+		if entries < recordsPerCheck {
+			continue
+		}
+		if entries = 0; spilling && s.State.Index.TailBytes() > s.options.TailBytes {
+			s.State.Index.Freeze(s.State.PendingWord)
+			// Without room the entries stay in memory: only an open store can free any.
+			if err := s.State.Index.Commit(0, nil); errors.Is(err, fault.ErrFull) {
+				spilling = false
+			} else if err != nil {
+				return nil, err
+			}
+		}
+	}
+	return unreadable, nil
+}
+
+// recount derives a queue's holdings from the new index. A message without a
+// record stays pending, and points at the damage where it probably lay.
+func (s *Store) recount(q *state.Queue, unreadable []journal.Location) error {
+	s.State.ReleaseAll(q)
+	var previous journal.Location
+	for id := range q.Pending.All() {
+		e, err := s.State.Index.Get(q.Number, id)
+		if errors.Is(err, fault.ErrDamaged) {
+			e = index.Entry{ID: id, At: damageAfter(previous, unreadable)}
+			s.State.Index.Put(q.Number, e)
+			s.Outcome.Lost++
+		} else if err != nil {
+			return err
+		} else {
+			previous = e.At
+		}
+		s.State.Hold(q, e)
+	}
+	return nil
+}
+
+func damageAfter(previous journal.Location, unreadable []journal.Location) journal.Location {
+	var at journal.Location
+	for _, at = range unreadable {
+		if at.File > previous.File || at.File == previous.File && at.Offset > previous.Offset {
+			break
+		}
+	}
+	return journal.Location{File: at.File, Offset: at.Offset}
+}

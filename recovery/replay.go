@@ -1,0 +1,75 @@
+package recovery
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/ketedb/kete/internal/command"
+	"github.com/ketedb/kete/internal/fault"
+	"github.com/ketedb/kete/journal"
+)
+
+// replay applies what was journalled after a checkpoint.
+func (s *Store) replay(from journal.Position) error {
+	var c command.Command
+	for found, err := range s.scan(from) {
+		if err != nil {
+			return err
+		}
+		if found.Flaw == journal.Unreadable {
+			return fmt.Errorf("%w; they held changes that are recorded nowhere else", found.Damage)
+		}
+		if found.Damage != nil {
+			s.noteDamage(found.Damage)
+		}
+		if found.Head == nil {
+			continue
+		}
+		if err := s.decode(&c, &found.Record); err != nil {
+			return err
+		}
+		s.State.Apply(&c, found.At)
+		s.Outcome.Replayed++
+	}
+	return nil
+}
+
+func (s *Store) decode(c *command.Command, r *journal.Record) error {
+	err := c.Decode(r.Head)
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, fault.ErrUnsupported):
+		return fmt.Errorf("%s, byte %d: %w", s.Journal.Path(r.At.File), r.At.Offset, err)
+	}
+	return &journal.DamageError{Path: s.Journal.Path(r.At.File), Offset: int64(r.At.Offset), Reason: err.Error()}
+}
+
+// scan yields the journal from a position to its end, and reports progress.
+func (s *Store) scan(from journal.Position) iter.Seq2[*journal.Scanned, error] {
+	files := slices.DeleteFunc(s.Journal.Files(), func(f journal.File) bool {
+		return f.Number < from.File || slices.Contains(s.Journal.Opened().Leftovers, f.Number)
+	})
+	var done, total int64
+	for _, f := range files {
+		total += int64(f.End)
+	}
+	return func(yield func(*journal.Scanned, error) bool) {
+		for _, f := range files {
+			start := journal.Position{File: f.Number}
+			if f.Number == from.File {
+				start = from
+			}
+			for found, err := range s.Journal.Scan(start) {
+				if !yield(found, err) {
+					return
+				}
+			}
+			if done += int64(f.End); s.options.Progress != nil {
+				s.options.Progress(done, total)
+			}
+		}
+	}
+}
