@@ -1,0 +1,226 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/ketedb/kete/internal/command"
+	"github.com/ketedb/kete/internal/fault"
+	"github.com/ketedb/kete/internal/idset"
+	"github.com/ketedb/kete/journal"
+)
+
+// Cursor is one consumer of a queue.
+type Cursor struct {
+	queue *Queue
+
+	mu     sync.Mutex // guards reader
+	reader reader
+
+	// Store.mu guards these. Acks do not tell the cursor, so held also has ids
+	// that are no longer pending, until it grows to pruneAt.
+	held    idset.Set
+	pruneAt int64
+	closed  bool
+}
+
+// Cursor returns a new consumer.
+func (q *Queue) Cursor() *Cursor { return &Cursor{queue: q} }
+
+// wait is what a cursor that found nothing can wait for.
+type wait struct {
+	changed   <-chan struct{}
+	confirmed <-chan struct{}
+}
+
+// Next claims the next message, and waits for one if there is none.
+func (c *Cursor) Next(ctx context.Context, d *Delivery) error {
+	for {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		var w wait
+		if ok, err := c.take(d, &w); ok || err != nil {
+			return err
+		}
+		select {
+		case <-w.changed:
+		case <-w.confirmed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// TryNext claims the next message, if there is one.
+func (c *Cursor) TryNext(d *Delivery) (bool, error) { return c.take(d, nil) }
+
+func (c *Cursor) take(d *Delivery, w *wait) (bool, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for {
+		p, ok, err := c.claim(w)
+		if !ok {
+			c.reader.release(c.queue.store.env)
+			return false, err
+		}
+		switch err := c.reader.fetch(c.queue, p, d); {
+		case err == nil:
+			return true, nil
+		case errors.Is(err, errNotPending):
+		case errors.Is(err, fault.ErrDamaged), errors.Is(err, fault.ErrUnsupported):
+			return false, err // it stays claimed, so the next call goes on
+		default:
+			_ = c.Release([]uint64{p.id}) // a closed cursor has released it
+			return false, err
+		}
+	}
+}
+
+func (c *Cursor) usable() error {
+	if c.closed {
+		return fmt.Errorf("the cursor is %w", fault.ErrClosed)
+	}
+	return c.queue.writable()
+}
+
+// claim takes the first ready id. If there is none it fills in w.
+func (c *Cursor) claim(w *wait) (place, bool, error) {
+	q, s := c.queue, c.queue.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := c.usable(); err != nil {
+		return place{}, false, err
+	}
+	id, ok := firstBelow(&q.state.Ready, 0, q.horizon())
+	if !ok {
+		return place{}, false, q.prepareWait(w)
+	}
+	p := q.locate(id)
+	q.state.Ready.Remove(id)
+	c.hold(id)
+
+	// The lease is what marks this message as redelivered after a crash. A
+	// store that cannot write any more should still give up its messages.
+	if s.state.Lease.Ceiling == 0 {
+		_ = s.extendLease(1)
+	}
+	if inFlight(s.lease) {
+		p.lease = s.lease
+	}
+	return p, true, nil
+}
+
+func (q *Queue) prepareWait(w *wait) error {
+	if len(q.unconfirmed) > 0 {
+		commit := q.unconfirmed[0].commit
+		if _, err := commit.Result(); err != nil {
+			return err
+		}
+		if w != nil {
+			w.confirmed = commit.Done()
+		}
+	}
+	if w != nil {
+		if q.wake == nil {
+			q.wake = make(chan struct{})
+		}
+		w.changed = q.wake
+	}
+	return nil
+}
+
+func (c *Cursor) hold(id uint64) {
+	const minPrune = 1024
+	q := c.queue
+	if c.pruneAt == 0 {
+		if q.cursors == nil {
+			q.cursors = map[*Cursor]struct{}{}
+		}
+		q.cursors[c] = struct{}{}
+	}
+	if c.held.Len() >= c.pruneAt {
+		c.held = c.held.Within(&q.state.Pending)
+		c.pruneAt = 2*c.held.Len() + minPrune
+	}
+	c.held.Add(id)
+}
+
+// Requeue gives messages back and counts that. It may reorder ids.
+func (c *Cursor) Requeue(ids []uint64) error { return c.giveBack(ids, true) }
+
+// Release gives messages back. It may reorder ids.
+func (c *Cursor) Release(ids []uint64) error { return c.giveBack(ids, false) }
+
+func (c *Cursor) giveBack(ids []uint64, counted bool) error {
+	q, s := c.queue, c.queue.store
+	slices.Sort(ids)
+	ids = slices.Compact(ids)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := c.usable(); err != nil {
+		return err
+	}
+	ids = partition(ids, q.state.Has)
+	for _, id := range ids {
+		if !c.held.Has(id) {
+			return fmt.Errorf("%w: message %d of queue %q is not out to this cursor", fault.ErrConflict, id, q.state.Definition.Name)
+		}
+	}
+	if counted {
+		if err := q.countRequeues(ids); err != nil {
+			return err
+		}
+	}
+	for _, id := range ids {
+		c.held.Remove(id)
+		q.state.Ready.Add(id)
+		q.state.Returned.Add(id)
+	}
+	s.state.Touch(q.state)
+	q.notify()
+	return nil
+}
+
+func (q *Queue) countRequeues(ids []uint64) error {
+	stage := newStage()
+	defer stage.recycle()
+	for chunk := range slices.Chunk(ids, command.MaxIDs) {
+		counts := make([]uint32, len(chunk))
+		for i, id := range chunk {
+			counts[i] = min(q.state.Requeues[id], math.MaxInt32-1) + 1
+		}
+		stage.add(command.Command{Kind: command.Requeue, Queue: q.state.Number, IDs: chunk, Counts: counts}, journal.Body{})
+	}
+	return q.store.recordSoon(stage)
+}
+
+func (c *Cursor) releaseAll() {
+	q := c.queue
+	if held := c.held.Within(&q.state.Pending); held.Len() > 0 {
+		q.state.Ready.AddAll(&held)
+		q.state.Returned.AddAll(&held)
+		q.store.state.Touch(q.state)
+	}
+	c.held, c.pruneAt = idset.Set{}, 0
+	delete(q.cursors, c)
+}
+
+// Close releases all that the cursor holds. Closing twice is harmless.
+func (c *Cursor) Close() error {
+	q, s := c.queue, c.queue.store
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.reader.release(s.env)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !c.closed && !s.closed {
+		c.releaseAll()
+		q.notify()
+	}
+	c.closed = true
+	return nil
+}

@@ -1,0 +1,80 @@
+package store
+
+import (
+	"log/slog"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"github.com/ketedb/kete/index"
+	"github.com/ketedb/kete/internal/handle"
+	"github.com/ketedb/kete/internal/layout"
+	"github.com/ketedb/kete/internal/reserve"
+	"github.com/ketedb/kete/internal/vfs"
+)
+
+// Env is what the stores of one directory share.
+type Env struct {
+	FS       vfs.FS
+	Logger   *slog.Logger
+	ReadOnly bool
+	// Manual turns timers and background work off, so that a test sees the
+	// same file operations in every run.
+	Manual bool
+
+	budget    int64
+	handles   *handle.Pool
+	cache     *index.Cache
+	reserve   *reserve.Reserve
+	workers   chan struct{} // a slot for each store that is doing upkeep
+	stores    atomic.Int64
+	spares    atomic.Int64
+	readAhead atomic.Int64
+}
+
+// The memory budget is divided by these. The rest is for write groups, pending
+// sets and the garbage collector's headroom.
+const (
+	budgetPerCache     = 8
+	budgetPerTail      = 6 // publishers wait at twice that
+	budgetPerReadAhead = 16
+	budgetPerGroup     = 16
+)
+
+const (
+	maxOpenFiles = 512
+	maxSpares    = 2
+)
+
+// NewEnv prepares for the stores in dir.
+func NewEnv(fsys vfs.FS, dir string, budget int64, logger *slog.Logger) *Env {
+	return &Env{
+		FS: fsys, Logger: logger, budget: budget,
+		handles: handle.NewPool(maxOpenFiles),
+		cache:   index.NewCache(budget / budgetPerCache),
+		reserve: reserve.New(fsys, layout.Reserve(dir)),
+		workers: make(chan struct{}, max(4, runtime.GOMAXPROCS(0)/2)),
+	}
+}
+
+func (e *Env) tailLimit() int64  { return e.budget / budgetPerTail }
+func (e *Env) groupLimit() int64 { return e.budget / budgetPerGroup }
+
+// SyncMode says when a write is confirmed; see mstore.SyncMode.
+type SyncMode uint8
+
+// The sync modes.
+const (
+	SyncAlways SyncMode = iota
+	SyncPeriodic
+	SyncNever
+)
+
+// Options are one store's settings, already checked; see mstore.StoreOptions.
+type Options struct {
+	FileSize     int64
+	Sync         SyncMode
+	SyncInterval time.Duration
+	MaxBytes     int64
+	ArchiveDir   string
+}

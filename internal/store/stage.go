@@ -1,0 +1,54 @@
+package store
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/ketedb/kete/internal/command"
+	"github.com/ketedb/kete/journal"
+)
+
+// stage collects resolved commands on their way into the journal.
+type stage struct {
+	commands []command.Command
+	records  []journal.Record
+	targets  []command.Target
+	heads    []byte
+}
+
+var stages = sync.Pool{New: func() any { return &stage{} }}
+
+func newStage() *stage { return stages.Get().(*stage) }
+
+func (s *stage) recycle() {
+	const maxPooled = 1 << 14
+	if max(cap(s.commands), cap(s.targets)) > maxPooled {
+		return
+	}
+	clear(s.commands)
+	clear(s.records)
+	s.commands, s.records, s.targets = s.commands[:0], s.records[:0], s.targets[:0]
+	stages.Put(s)
+}
+
+func (s *stage) add(c command.Command, body journal.Body) {
+	s.commands, s.records = append(s.commands, c), append(s.records, journal.Record{Body: body})
+}
+
+func (s *stage) addAck(queue uint64, ids []uint64) {
+	for len(ids) > 0 {
+		n := min(len(ids), command.MaxIDs)
+		s.add(command.Command{Kind: command.Ack, Queue: queue, IDs: ids[:n]}, journal.Body{})
+		ids = ids[n:]
+	}
+}
+
+func (s *stage) encode() []journal.Record {
+	s.heads = s.heads[:0]
+	for i := range s.commands {
+		start := len(s.heads)
+		s.heads = s.commands[i].Append(s.heads)
+		s.records[i].Head = slices.Clip(s.heads[start:])
+	}
+	return s.records
+}

@@ -1,0 +1,78 @@
+package store
+
+import (
+	"time"
+
+	"github.com/ketedb/kete/gc"
+	"github.com/ketedb/kete/internal/state"
+	"github.com/ketedb/kete/journal"
+)
+
+// Stats describes a store; see mstore.StoreStats.
+type Stats struct {
+	Files                 int
+	FileSize, MaxBytes    int64
+	Live                  gc.Usage
+	DiskBytes, IndexBytes int64
+	Copied                int64
+	Checkpoints           int64
+	Collected             gc.Report
+	Journal               journal.Stats
+	Full                  bool
+	Failure               error
+}
+
+// Stats describes the store as it is now.
+func (s *Store) Stats() Stats {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stats := Stats{
+		Files: len(s.journal.Files()), FileSize: s.fileSize, MaxBytes: s.options.MaxBytes, Live: s.state.Ledger.Total(),
+		DiskBytes: s.journal.DiskBytes(), IndexBytes: s.state.Index.Size(), Copied: s.state.Copied,
+		Checkpoints: s.collector.checkpoints, Collected: s.collector.done, Journal: s.journal.Stats(), Full: s.tight(),
+	}
+	if !s.closed {
+		stats.Failure = s.journal.Err()
+	}
+	return stats
+}
+
+// QueueStats describes a queue; see mstore.QueueStats.
+type QueueStats struct {
+	Messages, Claimed int64
+	LiveBytes         int64
+	Oldest            time.Time
+}
+
+// Stats describes the queue as it is now.
+func (q *Queue) Stats() (QueueStats, error) {
+	q.store.mu.Lock()
+	defer q.store.mu.Unlock()
+	if err := q.usable(); err != nil {
+		return QueueStats{}, err
+	}
+	n := q.state.Len()
+	return QueueStats{Messages: n, Claimed: n - q.state.Ready.Len(), LiveBytes: q.state.LiveBytes(), Oldest: q.oldest()}, nil
+}
+
+// oldest looks at the head of each lane, and reads no message.
+func (q *Queue) oldest() (oldest time.Time) {
+	for from, more := uint64(0), true; more; {
+		id, ok := q.state.Pending.Next(from)
+		if !ok {
+			break
+		}
+		if p := q.locate(id); p.doubt == nil && p.entry.Stored != 0 {
+			oldest = earlier(oldest, time.UnixMilli(p.entry.Stored))
+		}
+		from, more = state.NextLane(id)
+	}
+	return oldest
+}
+
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
