@@ -1,0 +1,66 @@
+package mstore
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/ketedb/kete/internal/fault"
+	"github.com/ketedb/kete/internal/store"
+)
+
+// Test for these with errors.Is; the errors that wrap them name the cause.
+// Every error of a write but ErrIndeterminate means that nothing was written.
+var (
+	// ErrNotFound is a directory, destination or message that does not exist,
+	// or no longer does.
+	ErrNotFound = fault.ErrNotFound
+	// ErrConflict is a request that contradicts what is stored, such as a
+	// declaration with other options or a batch that acks a message twice.
+	ErrConflict = fault.ErrConflict
+	// ErrInvalid is an argument that can never be right, such as an empty name.
+	ErrInvalid = fault.ErrInvalid
+	// ErrFull is a write for which the quota or the disk has no room. Consumers
+	// go on working, and publishing resumes once they have made some.
+	ErrFull = fault.ErrFull
+	// ErrTooLarge is a name, message or batch beyond its limit.
+	ErrTooLarge = fault.ErrTooLarge
+	// ErrLocked is a directory that is open elsewhere.
+	ErrLocked = fault.ErrLocked
+	// ErrClosed is a use of an engine or a cursor after its Close.
+	ErrClosed = fault.ErrClosed
+	// ErrReadOnly is a write or a claim under Options.ReadOnly.
+	ErrReadOnly = fault.ErrReadOnly
+	// ErrDamaged is stored data that is missing or fails its checksum.
+	ErrDamaged = fault.ErrDamaged
+	// ErrUnsupported is data that only a later release can read.
+	ErrUnsupported = fault.ErrUnsupported
+	// ErrIndeterminate is a write that was admitted and not confirmed. It may
+	// or may not be there after a restart. If the disk failed it, the store
+	// takes no more writes until it is reopened.
+	ErrIndeterminate = fault.ErrIndeterminate
+)
+
+// DamageError is a pending message that cannot be read. It stays pending until
+// it is acknowledged, and the messages around it are not affected.
+type DamageError struct {
+	Queue  string
+	ID     ID
+	File   string
+	Offset int64
+	Reason string
+}
+
+func (e *DamageError) Error() string {
+	return fmt.Sprintf("message %d of queue %q is damaged: %s, byte %d: %s", e.ID, e.Queue, e.File, e.Offset, e.Reason)
+}
+
+// Unwrap returns ErrDamaged.
+func (e *DamageError) Unwrap() error { return ErrDamaged }
+
+// readError names the queue in what a read of it failed with.
+func (q *Queue) readError(err error) error {
+	if d, ok := errors.AsType[*store.DamageError](err); ok {
+		return &DamageError{Queue: q.name, ID: ID(d.ID), File: d.Path, Offset: d.Offset, Reason: d.Reason}
+	}
+	return err
+}

@@ -1,0 +1,87 @@
+package mstore
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/ketedb/kete/internal/envelope"
+	"github.com/ketedb/kete/internal/store"
+)
+
+// The limits. What exceeds one is refused at once with ErrTooLarge.
+const (
+	MaxBodyBytes   = envelope.MaxBodyBytes   // 128 MiB
+	MaxHeaderBytes = envelope.MaxHeaderBytes // 1 MiB for a message's keys and values, and two bytes a header
+	MaxBatchBytes  = 512 << 20
+	MaxNameBytes   = 1024
+)
+
+// Message is what a broker stores. Calls copy it before they return.
+type Message struct {
+	Body     []byte
+	Headers  []Header
+	Priority uint8     // 0 is lowest; counts in a prioritized queue
+	Expires  time.Time // kete only keeps it: the broker decides what then happens
+}
+
+// Header is one of a message's headers. Their order is kept, and a key may repeat.
+type Header = struct{ Key, Value string }
+
+// ID names a message in its queue. Once confirmed it is never used there again.
+type ID uint64
+
+// Delivery is a message that was read. It is the caller's to keep.
+type Delivery struct {
+	Message
+	ID     ID
+	Stored time.Time
+	// Redelivered means that the message may have been handed out before. After
+	// a crash that holds for all that were pending.
+	Redelivered bool
+	Requeues    int
+}
+
+func (m *Message) envelope() envelope.Message {
+	return envelope.Message{Body: m.Body, Headers: m.Headers, Priority: m.Priority, Expires: m.Expires}
+}
+
+func deliveryOf(d *store.Delivery) Delivery {
+	return Delivery{
+		Message: Message{Body: d.Body, Headers: d.Headers, Priority: d.Priority, Expires: d.Expires},
+		ID:      ID(d.ID), Stored: d.Stored, Redelivered: d.Redelivered, Requeues: d.Requeues,
+	}
+}
+
+// expiryNanos fits a time into the index, where zero means never.
+func expiryNanos(t time.Time) int64 {
+	switch {
+	case t.IsZero():
+		return 0
+	case t.Unix() <= 0:
+		return 1
+	case t.Unix() >= math.MaxInt64/int64(time.Second):
+		return math.MaxInt64
+	}
+	return t.UnixNano()
+}
+
+// CheckName tells why a name cannot be declared, if it cannot. A name is any
+// 1 to 1,024 bytes.
+func CheckName(name string) error {
+	switch {
+	case name == "":
+		return fmt.Errorf("%w: the name is empty", ErrInvalid)
+	case len(name) > MaxNameBytes:
+		return fmt.Errorf("%w: the name has %d bytes, the limit is %d", ErrTooLarge, len(name), MaxNameBytes)
+	}
+	return nil
+}
+
+func rawIDs(ids []ID) []uint64 {
+	raw := make([]uint64, len(ids))
+	for i, id := range ids {
+		raw[i] = uint64(id)
+	}
+	return raw
+}
