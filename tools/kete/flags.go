@@ -1,0 +1,137 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/ketedb/kete/internal/bytesize"
+	"github.com/ketedb/kete/journal"
+	"github.com/ketedb/kete/mstore"
+)
+
+// writeFlags are the flags of every verb that writes.
+type writeFlags struct {
+	store mstore.StoreOptions
+}
+
+func (f *writeFlags) register(cmd *cobra.Command) {
+	addFlag(cmd, "file-size", "", &sizeValue{bytes: &f.store.FileSize, least: journal.MinFileSize, most: journal.MaxFileSize},
+		"size of new journal files, such as 8mb (default: as before, or 32 MiB)", "1mb", "8mb", "32mb", "128mb")
+}
+
+// options opens only a directory that exists.
+func (f *writeFlags) options() mstore.Options {
+	return mstore.Options{Store: f.store, MustExist: true}
+}
+
+// addFlag defines a flag whose value completes to the given words, not to file names.
+func addFlag(cmd *cobra.Command, name, shorthand string, value pflag.Value, usage string, completions ...string) {
+	cmd.Flags().VarP(value, name, shorthand, usage)
+	complete := cobra.FixedCompletions(completions, cobra.ShellCompDirectiveNoFileComp)
+	if err := cmd.RegisterFlagCompletionFunc(name, complete); err != nil {
+		panic(err) // only if the flag is defined twice
+	}
+}
+
+// sizeValue is a number of bytes within bounds.
+type sizeValue struct {
+	bytes       *int64
+	least, most int64
+}
+
+func (v *sizeValue) Type() string { return "SIZE" }
+
+func (v *sizeValue) String() string {
+	if *v.bytes == 0 {
+		return ""
+	}
+	return bytesize.Format(*v.bytes)
+}
+
+func (v *sizeValue) Set(text string) error {
+	bytes, err := bytesize.Parse(text)
+	if err != nil {
+		return err
+	}
+	if bytes < v.least || bytes > v.most {
+		return fmt.Errorf("must be from %s to %s", bytesize.Format(v.least), bytesize.Format(v.most))
+	}
+	*v.bytes = bytes
+	return nil
+}
+
+// limitValue is a count that has no limit until it is set.
+type limitValue struct {
+	limit int64
+	isSet bool
+}
+
+func (v *limitValue) reached(count int64) bool { return v.isSet && count >= v.limit }
+
+func (v *limitValue) Type() string { return "N" }
+
+func (v *limitValue) String() string {
+	if !v.isSet {
+		return ""
+	}
+	return strconv.FormatInt(v.limit, 10)
+}
+
+func (v *limitValue) Set(text string) error {
+	limit, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || limit < 0 {
+		return errors.New("must be a whole number, 0 or more")
+	}
+	v.limit, v.isSet = limit, true
+	return nil
+}
+
+type choice[T comparable] struct {
+	word  string
+	value T
+}
+
+// choiceValue is one of a few words, each of which stands for a value.
+type choiceValue[T comparable] struct {
+	target  *T
+	choices []choice[T]
+}
+
+func addChoiceFlag[T comparable](cmd *cobra.Command, name string, target *T, choices []choice[T], usage string) {
+	value := &choiceValue[T]{target: target, choices: choices}
+	addFlag(cmd, name, "", value, usage+": "+strings.Join(value.words(), ", "), value.words()...)
+}
+
+func (v *choiceValue[T]) words() []string {
+	words := make([]string, len(v.choices))
+	for i, c := range v.choices {
+		words[i] = c.word
+	}
+	return words
+}
+
+func (v *choiceValue[T]) Type() string { return "MODE" }
+
+func (v *choiceValue[T]) String() string {
+	for _, c := range v.choices {
+		if c.value == *v.target {
+			return c.word
+		}
+	}
+	return ""
+}
+
+func (v *choiceValue[T]) Set(text string) error {
+	for _, c := range v.choices {
+		if strings.EqualFold(c.word, text) {
+			*v.target = c.value
+			return nil
+		}
+	}
+	return fmt.Errorf("must be one of: %s", strings.Join(v.words(), ", "))
+}

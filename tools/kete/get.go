@@ -1,0 +1,117 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"os"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ketedb/kete/mstore"
+)
+
+type getCommand struct {
+	streams
+	write writeFlags
+	limit limitValue
+	peek  bool
+	raw   bool
+}
+
+func newGetCommand(std streams) *cobra.Command {
+	get := &getCommand{streams: std}
+	cmd := &cobra.Command{
+		Use:   "get",
+		Short: "Print and remove the messages of a queue",
+		Long: `Print the bodies of a queue's messages, in order and one a line, until it is empty.
+
+A message is acknowledged, and so removed, only once it has been written out, and
+synced if the output is a file. The rest stay pending. A pipe accepts more than
+its reader may want, so to take a few messages use -n rather than "| head".
+
+A damaged message is reported and stays pending. The others are printed, and the
+exit status is 1.`,
+		Example: `  kete get data orders > orders.txt
+  kete get data orders --peek -n 10
+  kete get data images -n 1 --raw > first.png`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return get.run(cmd.Context(), args[0], args[1])
+		},
+	}
+	setOperands(cmd, dirOperand, queueOperand)
+	addFlag(cmd, "count", "n", &get.limit, "stop after N messages (default: all)")
+	cmd.Flags().BoolVar(&get.peek, "peek", false, "leave the messages in the queue, and change nothing")
+	cmd.Flags().BoolVar(&get.raw, "raw", false, "write nothing between or after the bodies")
+	get.write.register(cmd)
+	return cmd
+}
+
+func (g *getCommand) run(ctx context.Context, dir, queueName string) error {
+	if g.peek {
+		return g.withQueue(dir, queueName, readOnly(), func(queue *mstore.Queue) error {
+			return g.print(ctx, queue.Browse(), newBodyWriter(g.out, g.raw, nil))
+		})
+	}
+	return g.withQueue(dir, queueName, g.write.options(), func(queue *mstore.Queue) error {
+		cursor := queue.Cursor()
+		err := g.print(ctx, untilEmpty(cursor), newBodyWriter(g.out, g.raw, queue.Ack))
+		if _, cutShort := errors.AsType[outputError](err); cutShort {
+			err = fmt.Errorf("%w; %s left in the queue", err, counted(queue.Len(), "message"))
+		}
+		return joinErrors(err, cursor.Close())
+	})
+}
+
+func untilEmpty(cursor *mstore.Cursor) iter.Seq2[mstore.Delivery, error] {
+	return func(yield func(mstore.Delivery, error) bool) {
+		for {
+			delivery, ok, err := cursor.TryNext()
+			if !ok && err == nil || !yield(delivery, err) {
+				return
+			}
+		}
+	}
+}
+
+func (g *getCommand) print(ctx context.Context, deliveries iter.Seq2[mstore.Delivery, error], out *bodyWriter) error {
+	if g.limit.reached(0) {
+		return nil
+	}
+	if stdout, _ := g.out.(*os.File); !isTerminal(stdout) && !isPipe(stdout) {
+		// A pipe may end at the same terminal, where progress would garble the data.
+		defer g.console.showProgress(func() string { return out.written.String() + " written" })()
+	}
+
+	var taken, damaged int64
+	var stopErr error
+	for delivery, err := range deliveries {
+		if _, isDamage := errors.AsType[*mstore.DamageError](err); isDamage {
+			g.console.say("%v", err)
+			damaged++
+			continue
+		}
+		if stopErr = joinErrors(err, ctx.Err()); stopErr != nil {
+			break
+		}
+		taken++
+		if stopErr = out.add(ctx, delivery); stopErr != nil || g.limit.reached(taken) {
+			break
+		}
+	}
+	stopErr = joinErrors(stopErr, out.flush(ctx))
+	if g.peek && errors.Is(stopErr, syscall.EPIPE) {
+		stopErr = nil // the reader has seen enough, and nothing was at stake
+	}
+	if damaged > 0 {
+		return joinErrors(stopErr, fmt.Errorf("skipped %s, still pending", counted(damaged, "damaged message")))
+	}
+	return stopErr
+}
+
+func isPipe(file *os.File) bool {
+	info, err := file.Stat()
+	return err == nil && info.Mode()&os.ModeNamedPipe != 0
+}

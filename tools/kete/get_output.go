@@ -1,0 +1,114 @@
+package main
+
+import (
+	"context"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/ketedb/kete/mstore"
+)
+
+const (
+	streamFlushBytes = 64 << 10
+	fileFlushBytes   = 4 << 20 // larger, because each flush is a sync
+	maxFlushMessages = 1 << 16
+
+	// interruptGrace is how long a write may go on after an interrupt.
+	interruptGrace = time.Second
+)
+
+// outputError is a failure of the output rather than of the store.
+type outputError struct{ error }
+
+func (e outputError) Unwrap() error { return e.error }
+
+// bodyWriter buffers bodies, and acknowledges a message only when its last byte has left.
+type bodyWriter struct {
+	out        io.Writer
+	file       *os.File // out, if it must be synced before an ack
+	separator  string
+	flushBytes int
+	ack        func(...mstore.ID) error // nil acknowledges nothing
+
+	buffer  []byte
+	ids     []mstore.ID
+	ends    []int // where each of ids ends in buffer
+	written tally
+}
+
+func newBodyWriter(out io.Writer, raw bool, ack func(...mstore.ID) error) *bodyWriter {
+	w := &bodyWriter{out: out, separator: "\n", flushBytes: streamFlushBytes, ack: ack}
+	if raw {
+		w.separator = ""
+	}
+	// Otherwise a power cut could keep the ack and lose the only other copy.
+	if file, ok := out.(*os.File); ok && ack != nil {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			w.file, w.flushBytes = file, fileFlushBytes
+		}
+	}
+	return w
+}
+
+func (w *bodyWriter) add(ctx context.Context, delivery mstore.Delivery) error {
+	w.buffer = append(append(w.buffer, delivery.Body...), w.separator...)
+	w.ids = append(w.ids, delivery.ID)
+	w.ends = append(w.ends, len(w.buffer))
+	if len(w.buffer) < w.flushBytes && len(w.ids) < maxFlushMessages {
+		return nil
+	}
+	return w.flush(ctx)
+}
+
+// flush empties the buffer also when it fails: what was not written stays in the queue.
+func (w *bodyWriter) flush(ctx context.Context) error {
+	buffer, ids, ends := w.buffer, w.ids, w.ends
+	if len(ids) == 0 {
+		return nil
+	}
+	w.buffer, w.ids, w.ends = buffer[:0], ids[:0], ends[:0]
+
+	bytesOut, writeErr := writeUnlessStuck(ctx, w.out, buffer)
+	if writeErr != nil {
+		writeErr = outputError{writeErr}
+		if bytesOut == 0 {
+			return writeErr
+		}
+	}
+	if w.file != nil {
+		if err := w.file.Sync(); err != nil {
+			return joinErrors(writeErr, outputError{err})
+		}
+	}
+	complete, _ := slices.BinarySearch(ends, bytesOut+1)
+	w.written.add(complete, bytesOut)
+	if w.ack == nil || complete == 0 {
+		return writeErr
+	}
+	return joinErrors(writeErr, w.ack(ids[:complete]...))
+}
+
+// writeUnlessStuck gives up on a reader that has stalled, once ctx has ended.
+// The write is left behind with data, and counts as not having happened.
+func writeUnlessStuck(ctx context.Context, out io.Writer, data []byte) (int, error) {
+	var written int
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		written, err = out.Write(data)
+	}()
+	select {
+	case <-done:
+		return written, err
+	case <-ctx.Done():
+	}
+	select {
+	case <-done:
+		return written, err
+	case <-time.After(interruptGrace):
+		return 0, errInterrupted
+	}
+}

@@ -1,0 +1,261 @@
+package main
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ketedb/kete/mstore"
+)
+
+// asCommandVariable makes the test binary the command, for tests that need a process.
+const asCommandVariable = "KETE_TEST_AS_COMMAND"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(asCommandVariable) != "" {
+		main()
+	}
+	m.Run()
+}
+
+func keteProcess(t *testing.T, args ...string) *exec.Cmd {
+	self, err := os.Executable()
+	require.NoError(t, err)
+	cmd := exec.CommandContext(t.Context(), self, args...)
+	cmd.Env = append(os.Environ(), asCommandVariable+"=1", "GORACE=atexit_sleep_ms=0")
+	return cmd
+}
+
+type result struct {
+	status         int
+	stdout, stderr string
+}
+
+func kete(t *testing.T, stdin string, args ...string) result {
+	var stdout, stderr strings.Builder
+	// Never nil, for which cobra would take the test binary's own arguments.
+	status := run(t.Context(), append([]string{}, args...), strings.NewReader(stdin), &stdout, &stderr)
+	return result{status, stdout.String(), stderr.String()}
+}
+
+// succeed runs a command that must work without a word on stderr, and returns its stdout.
+func succeed(t *testing.T, stdin string, args ...string) string {
+	t.Helper()
+	r := kete(t, stdin, args...)
+	require.Empty(t, r.stderr, "kete %q", args)
+	require.Equal(t, exitSuccess, r.status, "kete %q", args)
+	return r.stdout
+}
+
+func decode[T report](t *testing.T, text string) T {
+	t.Helper()
+	var decoded T
+	require.NoError(t, json.Unmarshal([]byte(text), &decoded), text)
+	return decoded
+}
+
+// newDir names a directory that does not exist yet.
+func newDir(t *testing.T) string { return filepath.Join(t.TempDir(), "data") }
+
+func writeFile(t *testing.T, content string) string {
+	path := filepath.Join(t.TempDir(), "input")
+	require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+func numberedLines(count int) string {
+	var lines strings.Builder
+	for number := range count {
+		fmt.Fprintf(&lines, "message %08d\n", number)
+	}
+	return lines.String()
+}
+
+func noise(bytes int) string {
+	data := make([]byte, bytes)
+	_, _ = rand.NewChaCha8([32]byte{1}).Read(data)
+	return string(data)
+}
+
+// pending reads a queue through the engine, so that put is not checked by get.
+func pending(t *testing.T, dir, queueName string) []string {
+	t.Helper()
+	engine, err := mstore.Open(dir, &mstore.Options{ReadOnly: true})
+	require.NoError(t, err)
+	defer engine.Close()
+	queue, err := engine.Queue(queueName)
+	require.NoError(t, err)
+	var bodies []string
+	for delivery, err := range queue.Browse() {
+		require.NoError(t, err)
+		bodies = append(bodies, string(delivery.Body))
+	}
+	return bodies
+}
+
+// requireSameText is require.Equal without a diff of many megabytes.
+func requireSameText(t *testing.T, want, got string) {
+	t.Helper()
+	require.Equal(t, len(want), len(got), "length")
+	require.True(t, want == got, "same length, other bytes")
+}
+
+func fingerprint(t *testing.T, dir string) map[string][sha256.Size]byte {
+	sums := map[string][sha256.Size]byte{}
+	require.NoError(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		var content []byte
+		if err == nil && !entry.IsDir() {
+			content, err = os.ReadFile(path)
+		}
+		sums[path] = sha256.Sum256(content)
+		return err
+	}))
+	return sums
+}
+
+func TestWrongUsageExitsWith2AndCreatesNothing(t *testing.T) {
+	dir := newDir(t)
+	for _, test := range []struct {
+		args []string
+		want string
+	}{
+		{nil, "name one of"},
+		{[]string{"ptu", dir, "q"}, `did you mean "put"?`},
+		{[]string{"frobnicate"}, "choose from"},
+		{[]string{"help", "frobnicate"}, "unknown verb"},
+		{[]string{"completion", "csh"}, "unknown verb"},
+		{[]string{"--frobnicate"}, "unknown flag"},
+		{[]string{"put", dir, "q", "--frobnicate"}, "unknown flag"},
+		{[]string{"put"}, "DIR is missing"},
+		{[]string{"put", dir}, "QUEUE is missing"},
+		{[]string{"put", "", "q"}, "DIR: the path is empty"},
+		{[]string{"put", dir, ""}, "QUEUE: "},
+		{[]string{"put", dir, strings.Repeat("q", mstore.MaxNameBytes+1)}, "QUEUE: "},
+		{[]string{"put", dir, "q", "--sync", "often"}, "always, periodic, never"},
+		{[]string{"put", dir, "q", "--compression", "gzip"}, "none, s2, zstd"},
+		{[]string{"put", dir, "q", "--file-size", "big"}, "not a size"},
+		{[]string{"put", dir, "q", "--file-size", "32"}, "from 64 KiB to 1 GiB"},
+		{[]string{"put", dir, "q", "--file-size", "2g"}, "from 64 KiB to 1 GiB"},
+		{[]string{"get", dir, "q", "-n", "-1"}, "0 or more"},
+		{[]string{"get", dir, "q", "extra"}, `unexpected argument "extra"`},
+		{[]string{"stats", dir, "--file-size", "1m"}, "unknown flag"},
+		{[]string{"purge", dir}, "QUEUE is missing"},
+		{[]string{"gc"}, "DIR is missing"},
+	} {
+		r := kete(t, "line\n", test.args...)
+		assert.Equal(t, exitUsage, r.status, "%q", test.args)
+		assert.Contains(t, r.stderr, test.want, "%q", test.args)
+		assert.Contains(t, r.stderr, "--help", "%q", test.args)
+		assert.Empty(t, r.stdout, "%q", test.args)
+		require.NoDirExists(t, dir, "%q", test.args)
+	}
+}
+
+func TestEveryVerbHasHelpWithExamples(t *testing.T) {
+	for _, verb := range newRootCommand(streams{console: newConsole(os.Stderr)}).Commands() {
+		name := verb.Name()
+		if name == "help" || name == "completion" {
+			continue
+		}
+		help := succeed(t, "", name, "--help")
+		assert.Contains(t, help, "kete "+name+" DIR")
+		assert.Contains(t, help, "Examples:")
+		assert.Equal(t, help, succeed(t, "", "help", name))
+	}
+}
+
+func verbsThatNeedADirectory(dir string) [][]string {
+	return [][]string{{"get", dir, "q"}, {"get", dir, "q", "--peek"}, {"stats", dir}, {"purge", dir, "q"}, {"gc", dir}}
+}
+
+func TestOnlyPutCreatesADirectory(t *testing.T) {
+	empty := t.TempDir()
+	for _, dir := range []string{filepath.Join(empty, "missing"), empty} {
+		for _, args := range verbsThatNeedADirectory(dir) {
+			r := kete(t, "", args...)
+			assert.Equal(t, exitFailure, r.status, "%q", args)
+			assert.Contains(t, r.stderr, dir, "%q", args)
+			require.Len(t, fingerprint(t, empty), 1, "%q created something", args)
+		}
+	}
+}
+
+func TestADirectoryInUseIsRefused(t *testing.T) {
+	dir := newDir(t)
+	engine, err := mstore.Open(dir, nil)
+	require.NoError(t, err)
+	defer engine.Close()
+	for _, args := range append(verbsThatNeedADirectory(dir), []string{"put", dir, "q"}) {
+		r := kete(t, "line\n", args...)
+		assert.Equal(t, exitFailure, r.status, "%q", args)
+		assert.Contains(t, r.stderr, mstore.ErrLocked.Error(), "%q", args)
+		assert.Empty(t, r.stdout, "%q", args)
+	}
+}
+
+func TestAMistypedQueueNamesNearMatches(t *testing.T) {
+	dir := newDir(t)
+	succeed(t, "a\n", "put", dir, "orders")
+	succeed(t, "b\n", "put", dir, "invoices")
+	for _, verb := range []string{"get", "purge"} {
+		r := kete(t, "", verb, dir, "odrers")
+		assert.Equal(t, exitFailure, r.status)
+		assert.Contains(t, r.stderr, `did you mean "orders"?`)
+	}
+	assert.Contains(t, kete(t, "", "get", dir, "zebra").stderr, `it has "invoices", "orders"`)
+	assert.Len(t, decode[statsReport](t, succeed(t, "", "stats", dir, "--json")).Queues, 2)
+}
+
+func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
+	const hostile = "red\x1b[31m\a\r\u009b\u202e"
+	dir := newDir(t)
+	for _, args := range [][]string{
+		{"put", dir, hostile},
+		{"put", dir, "q", hostile},
+		{"stats", dir},
+		{"stats", dir + hostile},
+		{"get", dir, hostile + "x"},
+		{"purge", dir, hostile},
+		{hostile},
+		{"stats", "--" + hostile},
+	} {
+		r := kete(t, "line\n", args...)
+		shown := r.stdout + r.stderr
+		assert.Contains(t, shown, `red\x1b[31m`, "%q", args)
+		assert.False(t, strings.ContainsAny(shown, "\x1b\a\r\u009b\u202e"), "%q printed %q", args, shown)
+	}
+}
+
+func TestCompletion(t *testing.T) {
+	dir := newDir(t)
+	for _, name := range []string{"orders", "orders.dead", "or\tbit", "invoices"} {
+		succeed(t, "", "put", dir, name)
+	}
+	before := fingerprint(t, filepath.Dir(dir))
+	const files, nothingElse, directories = ":0\n", ":4\n", ":16\n"
+	for _, test := range []struct {
+		args []string
+		want string
+	}{
+		{[]string{"get", ""}, directories},
+		{[]string{"get", dir, "or"}, "orders\norders.dead\n" + nothingElse},
+		{[]string{"get", dir + "-missing", ""}, nothingElse},
+		{[]string{"get", dir, "orders", ""}, nothingElse},
+		{[]string{"put", dir, "orders", "a.txt", ""}, files},
+		{[]string{"put", "--sync", ""}, "always\nperiodic\nnever\n" + nothingElse},
+	} {
+		assert.Equal(t, test.want, kete(t, "", append([]string{"__complete"}, test.args...)...).stdout, "%q", test.args)
+	}
+	assert.Equal(t, before, fingerprint(t, filepath.Dir(dir)))
+	assert.Contains(t, succeed(t, "", "completion", "bash"), "__start_kete")
+}
