@@ -7,9 +7,9 @@ import (
 )
 
 // cachedBytes estimates what a cached segment takes beside its entries.
-const cachedBytes = 176
+const cachedBytes = 224
 
-// Cache keeps the decoded segments that its indexes used most recently, and
+// Cache keeps the segments that its indexes used most recently, and
 // sums the memory of their tails. It is safe for concurrent use.
 //
 // Embedded bodies are left to the operating system's cache: most are read once.
@@ -39,21 +39,19 @@ type cached struct {
 	shelf *shelf
 	key   key
 	place *list.Element
-	// Eviction clears entries, so that an idle index's view pins no memory.
-	entries atomic.Pointer[[]Entry]
+	// Eviction clears segment, so that an idle index's view pins no memory.
+	segment atomic.Pointer[packedSegment]
 }
 
-// load returns the entries, or nil if s is nil or was evicted.
-func (s *cached) load() []Entry {
-	if s != nil {
-		if entries := s.entries.Load(); entries != nil {
-			return *entries
-		}
+// load returns the segment, or nil if s is nil or was evicted.
+func (s *cached) load() *packedSegment {
+	if s == nil {
+		return nil
 	}
-	return nil
+	return s.segment.Load()
 }
 
-func (s *cached) bytes() int64 { return cachedBytes + entryBytes*int64(cap(s.load())) }
+func (s *cached) bytes() int64 { return cachedBytes + s.load().bytes() }
 
 func (sh *shelf) get(k key) *cached {
 	sh.cache.mu.Lock()
@@ -65,7 +63,7 @@ func (sh *shelf) get(k key) *cached {
 	return s
 }
 
-func (sh *shelf) add(k key, entries []Entry) {
+func (sh *shelf) add(k key, segment *packedSegment) {
 	c := sh.cache
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -76,7 +74,7 @@ func (sh *shelf) add(k key, entries []Entry) {
 		sh.segments = map[key]*cached{}
 	}
 	s := &cached{shelf: sh, key: k}
-	s.entries.Store(&entries)
+	s.segment.Store(segment)
 	s.place = c.order.PushFront(s)
 	sh.segments[k] = s
 	c.bytes += s.bytes()
@@ -107,5 +105,5 @@ func (c *Cache) evict(s *cached) {
 	c.bytes -= s.bytes()
 	c.order.Remove(s.place)
 	delete(s.shelf.segments, s.key)
-	s.entries.Store(nil)
+	s.segment.Store(nil)
 }

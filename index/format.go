@@ -121,7 +121,11 @@ func getSegment(b *bbolt.Bucket, k key, into []Entry) ([]Entry, error) {
 	}
 	entries, err := decodeSegment(into, k.firstID(), payload)
 	if err != nil {
-		return nil, fmt.Errorf("%w: segment %d of queue %d: %w", fault.ErrDamaged, k.number, k.queue, err)
+		return nil, malformed(k, err)
 	}
 	return entries, nil
+}
+
+func malformed(k key, err error) error {
+	return fmt.Errorf("%w: segment %d of queue %d: %w", fault.ErrDamaged, k.number, k.queue, err)
 }

@@ -14,6 +14,7 @@ type view struct {
 	dropped      bool // what the file has is void
 	tail, frozen *change
 	stored       *cached
+	at           finger // in stored
 }
 
 // Get returns the entry of a pending id. An absent entry is damage, like one
@@ -37,12 +38,12 @@ func (x *Index) Get(queue, id uint64) (Entry, error) {
 		return Entry{}, x.file.explain(fault.ErrClosed)
 	}
 	if !settled {
-		entries, err := x.load(k, commits)
+		segment, err := x.load(k, commits)
 		if err != nil {
 			return Entry{}, err
 		}
-		if e := find(entries, id); e != nil {
-			return *e, nil
+		if at := (finger{}); segment != nil && segment.seek(&at, id) {
+			return at.entry, nil
 		}
 	}
 	return Entry{}, x.absent("entry", queue, id)
@@ -68,28 +69,36 @@ func (x *Index) findInMemory(id uint64) (e *Entry, settled bool) {
 	if e != nil || v.dropped {
 		return e, true
 	}
-	entries := v.stored.load()
-	if entries == nil {
-		v.stored = x.shelf.get(v.key)
-		entries = v.stored.load()
+	segment := v.stored.load()
+	if segment == nil {
+		v.stored, v.at = x.shelf.get(v.key), finger{}
+		segment = v.stored.load()
 	}
-	return find(entries, id), entries != nil
+	if segment != nil && segment.seek(&v.at, id) {
+		return &v.at.entry, true
+	}
+	return nil, segment != nil
 }
 
 // load reads a segment from the file, and caches it unless a Commit has ended
-// since the caller counted them.
-func (x *Index) load(k key, commits uint64) (entries []Entry, err error) {
+// since the caller counted them. An absent one is nil.
+func (x *Index) load(k key, commits uint64) (segment *packedSegment, err error) {
 	err = x.file.view(func(tx *bbolt.Tx) error {
-		entries, err = getSegment(tx.Bucket(segmentsBucket), k, nil)
+		payload, err := getChecked(tx.Bucket(segmentsBucket), k.encode())
+		if payload != nil {
+			if segment, err = pack(k.firstID(), payload); err != nil {
+				return malformed(k, err)
+			}
+		}
 		return err
 	})
-	if err != nil || len(entries) == 0 {
+	if err != nil || segment == nil {
 		return nil, err
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.commits == commits {
-		x.shelf.add(k, entries)
+		x.shelf.add(k, segment)
 	}
-	return entries, nil
+	return segment, nil
 }

@@ -59,42 +59,118 @@ func appendSegment(b []byte, firstID uint64, entries []Entry) []byte {
 	return b
 }
 
-// decodeSegment appends the entries in data to into.
-func decodeSegment(into []Entry, firstID uint64, data []byte) ([]Entry, error) {
+// finger is a place in an encoded segment: an entry, and where the next starts.
+type finger struct {
+	entry Entry
+	next  int
+}
+
+// step moves to the next entry, which must have an id in the segment from
+// firstID. At the first, f holds the prediction and not an entry.
+func (f *finger) step(data []byte, firstID uint64, first bool) bool {
+	if f.next >= len(data) {
+		return false
+	}
+	e, flags := &f.entry, data[f.next]
+	if !first {
+		e.advance()
+	}
+	e.Embedded = flags&isEmbedded != 0
+	if f.next++; flags&^isEmbedded == 0 {
+		return e.ID-firstID < segmentIDs
+	}
+	r := wire.NewReader(data[f.next:])
+	if flags&hasID != 0 {
+		e.ID += min(r.Uint(), segmentIDs)
+	}
+	if flags&hasFile != 0 {
+		e.At.File += uint32(r.Int())
+	}
+	if flags&hasOffset != 0 {
+		e.At.Offset += uint32(r.Int())
+	}
+	if flags&hasSize != 0 {
+		e.At.Size += uint32(r.Int())
+	}
+	if flags&hasShare != 0 {
+		e.Share += uint32(r.Int())
+	}
+	if flags&hasStored != 0 {
+		e.Stored += r.Int()
+	}
+	if flags&hasExpires != 0 {
+		e.Expires += r.Int()
+	}
+	f.next = len(data) - len(r.Rest())
+	return r.Err() == nil && e.ID-firstID < segmentIDs
+}
+
+// walkSegment visits every entry in data, and checks its form.
+func walkSegment(firstID uint64, data []byte, visit func(i, count int, f *finger)) error {
 	r := wire.NewReader(data)
 	count := r.Len()
 	if count == 0 || count > segmentIDs {
-		return nil, wire.ErrMalformed
+		return wire.ErrMalformed
 	}
-	into = slices.Grow(into, count)
-	e := Entry{ID: firstID}
-	for range count {
-		flags := r.Byte()
-		if flags&hasID != 0 {
-			e.ID += min(r.Uint(), segmentIDs)
+	f := finger{entry: Entry{ID: firstID}, next: len(data) - len(r.Rest())}
+	for i := range count {
+		if !f.step(data, firstID, i == 0) {
+			return wire.ErrMalformed
 		}
-		if e.ID-firstID >= segmentIDs {
-			return nil, wire.ErrMalformed
-		}
-		difference := func(flag byte) int64 {
-			if flags&flag == 0 {
-				return 0
-			}
-			return r.Int()
-		}
-		e.At.File += uint32(difference(hasFile))
-		e.At.Offset += uint32(difference(hasOffset))
-		e.At.Size += uint32(difference(hasSize))
-		e.Share += uint32(difference(hasShare))
-		e.Stored += difference(hasStored)
-		e.Expires += difference(hasExpires)
-		e.Embedded = flags&isEmbedded != 0
-		into = append(into, e)
-		e.advance()
+		visit(i, count, &f)
 	}
-	r.Require(len(r.Rest()) == 0)
-	if r.Err() != nil {
-		return nil, r.Err()
+	if f.next != len(data) {
+		return wire.ErrMalformed
+	}
+	return nil
+}
+
+// decodeSegment appends the entries in data to into.
+func decodeSegment(into []Entry, firstID uint64, data []byte) ([]Entry, error) {
+	err := walkSegment(firstID, data, func(i, count int, f *finger) {
+		into = append(slices.Grow(into, count-i), f.entry)
+	})
+	if err != nil {
+		return nil, err
 	}
 	return into, nil
+}
+
+// packedSegment is a segment as it is cached: still encoded, at a tenth of the size,
+// with a finger on every so many entries to start decoding from.
+type packedSegment struct {
+	firstID uint64
+	data    []byte
+	fingers []finger
+}
+
+const (
+	entriesPerFinger = 32
+	fingerBytes      = entryBytes + 8
+)
+
+func pack(firstID uint64, data []byte) (*packedSegment, error) {
+	p := &packedSegment{firstID: firstID, data: slices.Clone(data)}
+	err := walkSegment(firstID, data, func(i, count int, f *finger) {
+		if i%entriesPerFinger == 0 {
+			p.fingers = append(slices.Grow(p.fingers, (count-i-1)/entriesPerFinger+1), *f)
+		}
+	})
+	return p, err
+}
+
+func (p *packedSegment) bytes() int64 { return int64(cap(p.data) + fingerBytes*cap(p.fingers)) }
+
+// seek moves f to id, from where it is if that is close. A zero f is nowhere.
+func (p *packedSegment) seek(f *finger, id uint64) bool {
+	if f.next == 0 || id-f.entry.ID > entriesPerFinger/2 {
+		i := len(p.fingers) - 1
+		for i > 0 && p.fingers[i].entry.ID > id {
+			i--
+		}
+		*f = p.fingers[i]
+	}
+	for f.entry.ID < id && f.step(p.data, p.firstID, false) {
+	}
+	return f.entry.ID == id
 }
