@@ -133,7 +133,8 @@ func (q *Queue) Publish(ctx context.Context, m Message) (ID, error) {
 // Ack removes messages, whichever cursor holds them, and ignores ids that are
 // not pending. It does not wait for the disk: the record follows within 100 ms,
 // and a crash before that delivers the messages again. For a confirmed ack,
-// use a Batch or Engine.Sync.
+// use a Batch or Engine.Sync. While acks in random order outrun compaction, a
+// call takes effect at once and then waits for a step of it.
 func (q *Queue) Ack(ids ...ID) error { return q.queue.Ack(rawIDs(ids)) }
 
 // Get reads a pending message without claiming it.

@@ -98,7 +98,7 @@ func (s *Store) admit(ctx context.Context, b *Batch) (Ticket, error) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.awaitPipeline(ctx, len(b.Publishes) > 0); err != nil {
+	if err := s.awaitPipeline(ctx, true); err != nil {
 		return Ticket{}, err
 	}
 	for _, a := range b.Acks {

@@ -115,23 +115,28 @@ func (q *Queue) requirePending(ids []uint64) error {
 // record goes out with the next group.
 func (q *Queue) Ack(ids []uint64) error {
 	for {
-		err := q.ack(ids)
+		outruns, err := q.ack(ids)
+		if outruns {
+			return q.store.catchUp(context.Background())
+		}
 		if err == nil || !errors.Is(err, fault.ErrFull) || !q.store.reclaim(context.Background(), err) {
 			return err
 		}
 	}
 }
 
-func (q *Queue) ack(ids []uint64) error {
+// ack also reports whether dead bytes are outrunning compaction.
+func (q *Queue) ack(ids []uint64) (outruns bool, err error) {
 	s, stage := q.store, newStage()
 	defer stage.recycle()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := cmp.Or(s.awaitPipeline(context.Background(), false), q.usable()); err != nil {
-		return err
+		return false, err
 	}
 	stage.addAck(q.state.Number, partition(ids, q.state.Has))
-	return s.recordSoon(stage)
+	err = s.recordSoon(stage)
+	return err == nil && s.collector.behind, err
 }
 
 // partition moves the ids that pass to the front, and returns them.

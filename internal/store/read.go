@@ -1,16 +1,12 @@
 package store
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/ketedb/kete/index"
-	"github.com/ketedb/kete/internal/command"
 	"github.com/ketedb/kete/internal/envelope"
 	"github.com/ketedb/kete/internal/fault"
 	"github.com/ketedb/kete/internal/state"
@@ -125,150 +121,4 @@ func (q *Queue) places() iter.Seq2[place, error] {
 			from = id + 1
 		}
 	}
-}
-
-// reader reads messages for one consumer, and reads ahead while they lie
-// close together.
-type reader struct {
-	window   journal.Window
-	ahead    int64 // counted against the budget
-	previous journal.Location
-	command  command.Command
-}
-
-const (
-	minAhead = 16 << 10
-	maxAhead = 256 << 10
-	// nearby is the gap up to which reading it is cheaper than another call.
-	nearby = 8 << 10
-)
-
-func (r *reader) release(env *Env) {
-	if r.ahead > 0 {
-		env.readAhead.Add(-r.ahead)
-		r.window, r.ahead = journal.Window{}, 0
-	}
-	r.previous = journal.Location{}
-}
-
-// fetch reads the message at p, and follows it if compaction has moved it.
-func (r *reader) fetch(q *Queue, p place, d *Delivery) error {
-	if p.lease != nil {
-		_ = p.lease.Wait() // see Cursor.claim
-	}
-	d.ID, d.Redelivered, d.Requeues = p.id, p.redelivered, p.requeues
-	for repaired := false; ; {
-		if p.doubt != nil {
-			if repaired || !errors.Is(p.doubt, fault.ErrDamaged) {
-				return p.doubt
-			}
-			if err := q.store.repairIndex(q, p); err != nil {
-				return err
-			}
-			repaired = true
-		} else if err := r.read(q, &p, d); err == nil {
-			return nil
-		} else if now, findErr := q.find(p.id); findErr != nil {
-			return findErr
-		} else if now.entry.At == p.entry.At && now.doubt == nil {
-			return explain(q, p, err)
-		}
-		var err error
-		if p, err = q.find(p.id); err != nil {
-			return err
-		}
-	}
-}
-
-func explain(q *Queue, p place, err error) error {
-	if damage, ok := errors.AsType[*journal.DamageError](err); ok {
-		return &DamageError{ID: p.id, DamageError: *damage}
-	}
-	return fmt.Errorf("reading message %d of queue %q: %w", p.id, q.Definition().Name, err)
-}
-
-func (r *reader) read(q *Queue, p *place, d *Delivery) error {
-	s, at := q.store, p.entry.At
-	if p.written != nil {
-		if err := p.written.Wait(); err != nil {
-			return err
-		}
-	}
-	if at.Size == 0 {
-		return s.damage(at, "no record of the message was found")
-	}
-	var record journal.Record
-	var err error
-	decode := envelope.Decode
-	if r.readsAhead(s.env, at) {
-		record, err = s.journal.ReadAhead(at, &r.window, int(r.ahead))
-	} else {
-		record, err = s.journal.Read(at)
-		decode = envelope.DecodeInPlace
-	}
-	if err != nil {
-		return err
-	}
-	c := &r.command
-	if err = c.Decode(record.Head); err == nil {
-		if !slices.Contains(c.Targets, command.Target{Queue: q.state.Number, ID: p.id}) {
-			return s.damage(at, "the record is of another message")
-		}
-		d.Stored = time.Unix(0, c.Stored)
-		d.Message, err = decode(record.Body.Bytes())
-	}
-	if err != nil && !errors.Is(err, fault.ErrUnsupported) {
-		return s.damage(at, err.Error())
-	}
-	return err
-}
-
-func (s *Store) damage(at journal.Location, reason string) error {
-	return &journal.DamageError{Path: s.journal.Path(at.File), Offset: int64(at.Offset), Reason: reason}
-}
-
-// readsAhead decides whether to use the window, and widens it while the
-// budget allows.
-func (r *reader) readsAhead(env *Env, at journal.Location) bool {
-	gap := int64(at.Offset) - int64(r.previous.Offset) - int64(r.previous.Size)
-	sequential := at.File == r.previous.File && gap >= 0 && gap <= nearby && at.Size <= minAhead
-	r.previous = at
-	if sequential && r.ahead < maxAhead {
-		if env.readAhead.Add(minAhead) <= env.budget/budgetPerReadAhead {
-			r.ahead += minAhead
-		} else {
-			env.readAhead.Add(-minAhead)
-		}
-	}
-	return sequential && r.ahead > 0
-}
-
-// repairIndex rebuilds the index after it failed to locate p, unless another
-// reader has seen to that meanwhile.
-func (s *Store) repairIndex(q *Queue, p place) error {
-	_ = s.beginUpkeep(context.Background()) // fails only by its context
-	defer s.endUpkeep()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err := s.usable(); err != nil || !q.state.Has(p.id) {
-		return err
-	}
-	s.state.IndexDoubt = cmp.Or(s.state.IndexDoubt, q.locate(p.id).doubt)
-	return s.rebuildIfInDoubt()
-}
-
-// rebuildIfInDoubt needs upkeep and mu. The store stands still meanwhile.
-func (s *Store) rebuildIfInDoubt() error {
-	if s.state.IndexDoubt == nil {
-		return nil
-	}
-	if err := s.journal.Barrier(false).Wait(); err != nil {
-		return err
-	}
-	if err := s.files.Rebuild(s.state.IndexDoubt); err != nil {
-		return fmt.Errorf("rebuilding the index: %w", err)
-	}
-	s.collector.dirty, s.collector.checkpointDue = true, true
-	s.stir()
-	return nil
 }

@@ -46,10 +46,10 @@ func inFlight(c *journal.Commit) bool {
 	return !ended
 }
 
-// awaitPipeline returns once a write can be admitted. One that adds messages
-// also waits, once, for upkeep that has fallen behind. The caller holds mu,
+// awaitPipeline returns once a write can be admitted. If paced it also waits,
+// once, for upkeep that has fallen behind. The caller holds mu,
 // which is released meanwhile.
-func (s *Store) awaitPipeline(ctx context.Context, adds bool) error {
+func (s *Store) awaitPipeline(ctx context.Context, paced bool) error {
 	for {
 		if err := s.writable(); err != nil {
 			return err
@@ -63,8 +63,8 @@ func (s *Store) awaitPipeline(ctx context.Context, adds bool) error {
 			case <-ctx.Done():
 				err = ctx.Err()
 			}
-		} else if adds && s.collector.behind {
-			adds = false
+		} else if paced && s.collector.behind {
+			paced = false
 			s.mu.Unlock()
 			err = s.catchUp(ctx)
 		} else {

@@ -75,7 +75,7 @@ func formatTable(nameColumns int, rows [][]string) string {
 			}
 			cells[column] = fmt.Sprintf("%*s", width, printable(cell))
 		}
-		lines[i] = strings.Join(cells, "  ")
+		lines[i] = strings.TrimRight(strings.Join(cells, "  "), " ")
 	}
 	return strings.Join(lines, "\n")
 }
