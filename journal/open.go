@@ -105,7 +105,7 @@ func (j *Journal) load(layout *Layout) error {
 			unfinished = append(unfinished, filepath.Join(j.dir, name))
 		}
 	}
-	for _, path := range unfinished {
+	for _, path := range append(unfinished, j.oldTornCopies(names)...) {
 		if err := j.fs.Remove(path); err != nil {
 			return err
 		}

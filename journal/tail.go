@@ -3,6 +3,8 @@ package journal
 import (
 	"fmt"
 	"io"
+	"path/filepath"
+	"strings"
 
 	"github.com/ketedb/kete/internal/vfs"
 )
@@ -80,12 +82,29 @@ type TornTail struct {
 	Copy   string // where the bytes were saved, if they were
 }
 
+const (
+	tornSuffix    = ".torn"
+	maxTornCopies = 16
+)
+
+// oldTornCopies picks what must go so that a crash loop cannot fill the disk.
+func (j *Journal) oldTornCopies(names []string) (paths []string) {
+	for _, name := range names {
+		if file, _, _ := strings.Cut(name, ".log."); strings.HasSuffix(name, tornSuffix) {
+			if _, ours := parseFileName(file + ".log"); ours {
+				paths = append(paths, filepath.Join(j.dir, name))
+			}
+		}
+	}
+	return paths[:max(len(paths)-maxTornCopies+1, 0)]
+}
+
 // repair makes the active file end with its last whole frame, all on disk.
 func (j *Journal) repair(t tail) error {
 	f := j.active
 	return f.use(func(d vfs.File) error {
 		if torn := j.opened.Torn; torn != nil {
-			name := fmt.Sprintf("%s.%d.torn", f.path, t.end)
+			name := fmt.Sprintf("%s.%010d%s", f.path, t.end, tornSuffix)
 			switch err := vfs.Replace(j.fs, name, io.NewSectionReader(d, t.end, torn.Bytes)); {
 			case err == nil:
 				torn.Copy = name

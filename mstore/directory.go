@@ -23,6 +23,8 @@ func lockDirectory(fsys vfs.FS, dir string, o *Options) (io.Closer, error) {
 		return nil, fmt.Errorf("%w: %s is a file, not a directory", ErrInvalid, dir)
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return nil, err
+	case exists(fsys, layout.Manifests(dir)[0]):
+		return nil, fmt.Errorf("%w: %s is the folder of one store; open the directory two levels above it", ErrInvalid, dir)
 	case !o.ReadOnly && !o.MustExist:
 		err = vfs.MkdirAll(fsys, layout.Stores(dir))
 	case err != nil:
@@ -66,4 +68,9 @@ func syncFolders(fsys vfs.FS, dir string) error {
 		return err
 	}
 	return nil // whoever may not read the parent did not make dir in it
+}
+
+func exists(fsys vfs.FS, path string) bool {
+	_, err := fsys.Stat(path)
+	return err == nil
 }

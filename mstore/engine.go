@@ -90,7 +90,7 @@ var errEngineClosed = fmt.Errorf("the engine is %w", ErrClosed)
 // Sync returns once all that was admitted so far is on the disk, acks too, in
 // every SyncMode.
 func (e *Engine) Sync(ctx context.Context) error {
-	ticket, err := e.store.Sync()
+	ticket, err := e.store.Sync(ctx)
 	if err != nil {
 		return err
 	}

@@ -26,10 +26,12 @@ type StoreStats struct {
 	MaxBytes   int64     `json:"max_bytes,omitzero"`
 	// BytesCopied is what compaction has copied in the store's whole life.
 	BytesCopied int64 `json:"bytes_copied"`
-	// Full is set from a refusal with ErrFull until a publish succeeds.
+	// Full is set from a refusal with ErrFull until there is room again.
 	Full bool `json:"full,omitzero"`
 	// Failure is why the store takes no writes, if it does not.
-	Failure  string   `json:"failure,omitzero"`
+	Failure string `json:"failure,omitzero"`
+	// Warning is why the last checkpoint or collection failed, if it did.
+	Warning  string   `json:"warning,omitzero"`
 	Activity Activity `json:"activity,omitzero"`
 }
 
@@ -83,6 +85,9 @@ func storeStats(name string, s store.Stats) StoreStats {
 	}
 	if s.Failure != nil {
 		stats.Failure = s.Failure.Error()
+	}
+	if s.Upkeep != nil {
+		stats.Warning = s.Upkeep.Error()
 	}
 	return stats
 }

@@ -1,6 +1,6 @@
 // Package reserve keeps disk space in a file, to be given back when the disk
-// is full. Getting out of a full disk takes writes: acks, copies of live
-// records, and a checkpoint before any file may go.
+// is full. Getting out of a full disk takes writes: copies of live records,
+// and a checkpoint before any file may go.
 package reserve
 
 import (
@@ -18,7 +18,7 @@ import (
 type Tier int
 
 const (
-	// Working is for acks and compaction.
+	// Working is for compaction.
 	Working Tier = iota
 	// Last is for what frees space for certain: purges and checkpoints. Other
 	// writes cannot use it up.
@@ -26,10 +26,11 @@ const (
 )
 
 const (
-	minTier    = 512 << 10
-	maxWorking = 16 << 20
-	// journalPerWorking is how many bytes of journal earn one of reserve.
+	minTier = 512 << 10
+	// How many bytes of journal earn one of reserve: for Working at rest, and
+	// for Last, since pending sets grow as acks break them up.
 	journalPerWorking = 10
+	journalPerLast    = 128
 )
 
 // Reserve is shared by the stores of one directory. It is safe for concurrent use.
@@ -38,6 +39,7 @@ type Reserve struct {
 	path string
 
 	journals, manifests atomic.Int64 // bytes, of all stores
+	fileSize            atomic.Int64 // the largest of any store
 	size                atomic.Int64
 	spent               atomic.Bool
 	mu                  sync.Mutex // held while the file changes
@@ -58,13 +60,32 @@ func (r *Reserve) Account(journal, manifests int64) {
 	r.manifests.Add(manifests)
 }
 
-// Working returns the size of the Working tier.
-func (r *Reserve) Working() int64 {
-	// Whole steps, so that a growing journal seldom touches the file.
-	return minTier + min(r.journals.Load()/journalPerWorking, maxWorking)/minTier*minTier
+// Expect notes the size of a store's journal files.
+func (r *Reserve) Expect(fileSize int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.fileSize.Store(max(r.fileSize.Load(), fileSize))
 }
 
-func (r *Reserve) last() int64 { return minTier + r.manifests.Load()/minTier*minTier }
+// working is enough to compact any file of which a third is dead.
+func (r *Reserve) working() int64 { return tierOf(min(r.journals.Load(), r.fileSize.Load()) * 2 / 3) }
+
+func (r *Reserve) workingAtRest() int64 {
+	return min(r.working(), tierOf(r.journals.Load()/journalPerWorking))
+}
+
+func (r *Reserve) last() int64 { return tierOf(r.manifests.Load() + r.journals.Load()/journalPerLast) }
+
+// tierOf goes in whole steps, so that a growing journal seldom touches the file.
+func tierOf(bytes int64) int64 { return minTier + bytes/minTier*minTier }
+
+// Fits reports whether the disk has room for so many bytes beside the Last
+// tier. It tries, because no count of free blocks knows of every quota.
+func (r *Reserve) Fits(bytes int64) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.grow(r.last()+bytes) == nil && r.shrink(r.last()) == nil
+}
 
 // Spent reports whether the disk was full and Fill has not succeeded since.
 func (r *Reserve) Spent() bool { return r.spent.Load() }
@@ -72,7 +93,7 @@ func (r *Reserve) Spent() bool { return r.spent.Load() }
 // Fill brings the reserve to its size, or fails with fault.ErrFull. Whatever
 // adds data has to get past it first.
 func (r *Reserve) Fill() error {
-	want := r.Working() + r.last()
+	want := r.working() + r.last()
 	if r.size.Load() >= want && !r.spent.Load() {
 		return nil
 	}
@@ -100,13 +121,13 @@ func (r *Reserve) Spend(tier Tier) error {
 	return r.shrink(r.last())
 }
 
-// Settle takes the Last tier back after it was spent, and gives up what the
-// stores no longer need.
+// Settle takes the Last tier back after it was spent, and gives up what
+// stores at rest do not need.
 func (r *Reserve) Settle() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.spent.Load() {
-		return r.shrink(r.Working() + r.last())
+		return r.shrink(r.workingAtRest() + r.last())
 	}
 	if err := r.grow(r.last()); !errors.Is(err, fault.ErrFull) {
 		return err
@@ -128,7 +149,7 @@ func (r *Reserve) grow(size int64) error {
 	})
 	if vfs.IsFull(err) {
 		r.spent.Store(true)
-		return fmt.Errorf("%w: the disk is full, but for the room kept for acks and collection: %w", fault.ErrFull, err)
+		return fmt.Errorf("%w: the disk is full, but for the room kept for collection: %w", fault.ErrFull, err)
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"time"
 )
@@ -60,7 +61,9 @@ func (s *Store) arm(a *alarm, delay time.Duration, ring func(*Store)) {
 	})
 }
 
-func (s *Store) flushNow() { s.logFailure("writing acks", s.journal.Barrier(false).Wait()) }
+func (s *Store) flushNow() {
+	s.logFailure("writing acks", cmp.Or(s.journal.Barrier(false).Wait(), s.saveUnlogged(context.Background())))
+}
 
 func (s *Store) syncNow() { s.logFailure("syncing", s.journal.Barrier(true).Wait()) }
 
@@ -86,6 +89,7 @@ func (s *Store) onTick() {
 	if idle < restTicks {
 		s.arm(&a.tick, tick, (*Store).onTick)
 	}
+	s.collector.backingOff = false
 	s.review()
 	s.mu.Unlock()
 
@@ -97,6 +101,7 @@ func (s *Store) onTick() {
 	if idle == 1 {
 		s.logFailure("marking the journal as synced", s.journal.Mark())
 	} else {
+		s.refill()
 		_, err := s.settle(context.Background(), s.restPolicy())
 		s.logFailure("collecting", err)
 	}

@@ -22,6 +22,7 @@ type snapshot struct {
 	whole     bool
 	journalID [16]byte
 	unused    []uint32 // files that the entry omits
+	unlogged  int64
 }
 
 // checkpoint makes the state durable outside the journal, and then removes
@@ -68,6 +69,9 @@ func (s *Store) tryCheckpoint() (gc.Report, error) {
 	if err := snap.write(s.manifests[1]); err != nil {
 		return gc.Report{}, err
 	}
+	s.mu.Lock()
+	s.collector.saved = snap.unlogged
+	s.mu.Unlock()
 	return s.removeFiles(snap)
 }
 
@@ -92,8 +96,10 @@ func (s *Store) takeSnapshot() (*snapshot, error) {
 	layout.Files = kept
 	s.sequence++
 	snap.entry = manifest.Entry{Sequence: s.sequence, Stamp: newStamp(), Data: s.state.Snapshot(&layout, snap.whole)}
-	s.state.Index.Freeze(s.state.PendingWord)
 	c := &s.collector
+	c.unsavedBytes += s.state.Index.TailBytes()
+	snap.unlogged = c.unlogged
+	s.state.Index.Freeze(s.state.PendingWord)
 	c.dirty, c.checkpointDue, c.sinceCheckpoint = false, false, 0
 	return snap, nil
 }
@@ -115,7 +121,9 @@ func (s *Store) commitIndex(stamp uint64) {
 	s.logFailure("writing the index", err)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.collector.indexBehind = err != nil
+	if s.collector.indexFailure = err; err == nil {
+		s.collector.unsavedBytes = 0
+	}
 	if errors.Is(err, fault.ErrDamaged) {
 		s.state.IndexDoubt = err
 	}
@@ -123,15 +131,14 @@ func (s *Store) commitIndex(stamp uint64) {
 
 func (s *Store) removeFiles(snap *snapshot) (report gc.Report, err error) {
 	for _, number := range snap.unused {
-		size, removeErr := s.removeFile(number, snap.journalID)
-		if removeErr != nil {
-			err = errors.Join(err, removeErr)
-			continue
+		size, err := s.removeFile(number, snap.journalID)
+		if err != nil {
+			return report, err
 		}
 		report.FilesRemoved++
 		report.BytesFreed += size
 	}
-	return report, err
+	return report, nil
 }
 
 func (s *Store) removeFile(number uint32, journalID [16]byte) (int64, error) {

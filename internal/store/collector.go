@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"slices"
 
 	"github.com/ketedb/kete/gc"
 	"github.com/ketedb/kete/internal/fault"
@@ -13,16 +12,20 @@ import (
 // collector is the bookkeeping of upkeep. Store.mu guards it.
 type collector struct {
 	dirty         bool // the state differs from the last checkpoint
-	indexBehind   bool // the last checkpoint did not get into the index
 	checkpointDue bool
 	running       bool // in the background
 	behind        bool // publishers must wait for a step
-	overQuota     bool
+	backingOff    bool // a step failed, and the next waits for a tick
 
 	activeFile      uint32
 	sinceCheckpoint int64 // bytes to replay
 	sinceReview     int64 // bytes written or acknowledged
 	manifestBytes   int64
+	refusedBytes    int64 // of the last publish, while the quota has no room for it
+	unsavedBytes    int64 // index entries that failed checkpoints left in memory
+	unlogged, saved int64 // changes that skipped the journal, and those checkpointed
+	failure         error // of the last step
+	indexFailure    error // of the last checkpoint
 	stuck           map[uint32]bool
 	stuckBytes      int64 // dead, in stuck files
 	reported        shared
@@ -100,15 +103,19 @@ func (s *Store) review() {
 		c.checkpointDue = true
 	}
 	c.behind = dead > s.stallPolicy().Allowance(live) || large && tails > 2*limit || c.sinceCheckpoint > 4*replayBytes
+	c.behind = c.behind && !c.backingOff
+	if c.refusedBytes > 0 && c.refusedBytes <= s.quotaLeft() {
+		c.refusedBytes = 0
+	}
 	due := c.checkpointDue || dead > s.loadPolicy().Allowance(live) || s.tight()
-	if due && !c.running && !s.closed && !s.env.Manual {
+	if due && !c.running && !c.backingOff && !s.closed && !s.env.Manual {
 		c.running = true
 		go s.tend()
 	}
 }
 
 // tight reports whether writes are being refused for lack of room.
-func (s *Store) tight() bool { return s.collector.overQuota || s.env.reserve.Spent() }
+func (s *Store) tight() bool { return s.collector.refusedBytes > 0 || s.env.reserve.Spent() }
 
 func (s *Store) beginUpkeep(ctx context.Context) error {
 	select {
@@ -133,9 +140,6 @@ func (s *Store) tend() {
 		s.mu.Lock()
 		more = err == nil && (worked || s.collector.checkpointDue)
 		s.collector.running = more
-		if err != nil {
-			s.collector.checkpointDue = false
-		}
 		s.mu.Unlock()
 	}
 }
@@ -167,7 +171,11 @@ func (s *Store) catchUp(ctx context.Context) error {
 	return ctx.Err()
 }
 
-const anyFile = math.MaxUint32
+// Limits for the files that a step may compact.
+const (
+	noFile  = 0
+	anyFile = math.MaxUint32
+)
 
 // plan compacts no file after lastFile. The caller holds mu.
 func (s *Store) plan(policy gc.Policy, lastFile uint32) gc.Plan {
@@ -187,15 +195,7 @@ func (s *Store) plan(policy gc.Policy, lastFile uint32) gc.Plan {
 	if !s.tight() {
 		return gc.Decide(files, policy)
 	}
-	policy = s.restPolicy()
-	if s.env.reserve.Spent() {
-		policy.MaxCopy = s.env.reserve.Working() / 2
-	}
-	if plan := gc.Decide(files, policy); len(plan.Compact) > 0 || plan.EndActive {
-		return plan
-	}
-	policy.Eager, policy.DeadPerLive = true, 1
-	return gc.Decide(files, policy)
+	return s.planForRoom(files)
 }
 
 func (s *Store) hasWork(policy gc.Policy) bool {
@@ -223,69 +223,18 @@ func (s *Store) step(ctx context.Context, policy gc.Policy, lastFile uint32) (re
 		removed, checkpointErr := s.checkpoint()
 		report, err = report.Plus(removed), errors.Join(err, checkpointErr)
 	}
+	s.refill()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if due && ctx.Err() == nil {
+		s.collector.failure = err
+		if s.collector.backingOff = err != nil && !s.env.Manual; s.collector.backingOff {
+			s.stir()
+		}
+	}
 	s.collector.done = s.collector.done.Plus(report)
 	s.review()
 	return report, due, err
-}
-
-// Collect frees all that can be freed, and leaves the store at rest.
-func (s *Store) Collect(ctx context.Context) (gc.Report, error) {
-	policy := s.restPolicy()
-	policy.Slack = 0
-	if s.env.reserve.Spent() && !s.env.ReadOnly {
-		_ = s.env.reserve.Fill() // if there is room again, larger files can be compacted
-	}
-	return s.settle(ctx, policy)
-}
-
-// settle leaves out files that are begun meanwhile, so it ends under load too.
-func (s *Store) settle(ctx context.Context, policy gc.Policy) (total gc.Report, err error) {
-	s.mu.Lock()
-	s.collector.checkpointDue = s.collector.dirty
-	s.mu.Unlock()
-	files := s.journal.Files()
-	for done := false; !done; {
-		if err := ctx.Err(); err != nil {
-			return total, err
-		}
-		if err := s.beginUpkeep(ctx); err != nil {
-			return total, err
-		}
-		var report gc.Report
-		report, _, err = s.step(ctx, policy, files[len(files)-1].Number)
-		if done = err != nil || !s.holdsWorkUpTo(policy, files[len(files)-1].Number); done && err == nil {
-			var freed int64
-			freed, err = s.rest()
-			report.BytesFreed += freed
-		}
-		s.endUpkeep()
-		total = total.Plus(report)
-	}
-	return total, err
-}
-
-func (s *Store) holdsWorkUpTo(policy gc.Policy, lastFile uint32) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	plan := s.plan(policy, lastFile)
-	return slices.ContainsFunc(append(plan.Remove, plan.Compact...), func(file uint32) bool { return file <= lastFile })
-}
-
-// rest gives back what is held only for speed. The caller holds upkeep.
-func (s *Store) rest() (freed int64, err error) {
-	err = errors.Join(s.journal.DropSpares(), s.journal.Mark(), s.journal.Trim())
-	freed, shrinkErr := s.state.Index.Shrink()
-	s.mu.Lock()
-	if errors.Is(shrinkErr, fault.ErrDamaged) {
-		s.state.IndexDoubt = shrinkErr
-	} else if !errors.Is(shrinkErr, fault.ErrFull) {
-		err = errors.Join(err, shrinkErr)
-	}
-	s.review()
-	s.mu.Unlock()
-	return freed, errors.Join(err, s.env.reserve.Settle())
 }
 
 // logFailure reports a failure of work that has no caller, once in a row.

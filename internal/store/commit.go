@@ -82,6 +82,9 @@ func (t Ticket) Done() <-chan struct{} {
 func (s *Store) Submit(ctx context.Context, b *Batch) (Ticket, error) {
 	for {
 		ticket, err := s.admit(ctx, b)
+		if err == nil && ticket.commit == nil && len(b.Acks) > 0 {
+			return ticket, s.saveUnlogged(context.WithoutCancel(ctx))
+		}
 		if err == nil || !errors.Is(err, fault.ErrFull) || !s.reclaim(ctx, err) {
 			return ticket, err
 		}
@@ -107,17 +110,14 @@ func (s *Store) admit(ctx context.Context, b *Batch) (Ticket, error) {
 		}
 		stage.addAck(a.Queue.state.Number, a.IDs)
 	}
-	tier := reserve.Working
-	if len(b.Publishes) > 0 {
-		if err := s.resolvePublishes(b, stage, now); err != nil {
-			return Ticket{}, err
-		}
-		tier = noReserve
+	if len(b.Publishes) == 0 {
+		commit, err := s.recordIfRoom(stage)
+		return Ticket{commit}, err
 	}
-	if len(stage.commands) == 0 {
-		return Ticket{}, nil
+	if err := s.resolvePublishes(b, stage, now); err != nil {
+		return Ticket{}, err
 	}
-	commit, err := s.record(stage, s.options.Sync == SyncAlways, tier)
+	commit, err := s.record(stage, s.options.Sync == SyncAlways, noReserve)
 	if err != nil {
 		return Ticket{}, err
 	}

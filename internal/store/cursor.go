@@ -71,7 +71,7 @@ func (c *Cursor) take(d *Delivery, w *wait) (bool, error) {
 		case err == nil:
 			return true, nil
 		case errors.Is(err, errNotPending):
-		case errors.Is(err, fault.ErrDamaged), errors.Is(err, fault.ErrUnsupported):
+		case errors.Is(err, fault.ErrDamaged), errors.Is(err, fault.ErrUnsupported), p.written != nil && p.written.Wait() != nil:
 			return false, err // it stays claimed, so the next call goes on
 		default:
 			_ = c.Release([]uint64{p.id}) // a closed cursor has released it

@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -114,15 +113,11 @@ func (q *Queue) requirePending(ids []uint64) error {
 // Ack acknowledges those of ids that are pending, and may reorder ids. The
 // record goes out with the next group.
 func (q *Queue) Ack(ids []uint64) error {
-	for {
-		outruns, err := q.ack(ids)
-		if outruns {
-			return q.store.catchUp(context.Background())
-		}
-		if err == nil || !errors.Is(err, fault.ErrFull) || !q.store.reclaim(context.Background(), err) {
-			return err
-		}
+	outruns, err := q.ack(ids)
+	if outruns {
+		return q.store.catchUp(context.Background())
 	}
+	return err
 }
 
 // ack also reports whether dead bytes are outrunning compaction.
@@ -156,7 +151,7 @@ func (s *Store) recordSoon(stage *stage) error {
 	if len(stage.commands) == 0 {
 		return nil
 	}
-	if _, err := s.record(stage, s.options.Sync == SyncAlways, reserve.Working); err != nil {
+	if _, err := s.recordIfRoom(stage); err != nil {
 		return err
 	}
 	s.arm(&s.alarms.flush, flushDelay, (*Store).flushNow)

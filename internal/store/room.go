@@ -1,102 +1,144 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
+	"github.com/ketedb/kete/gc"
 	"github.com/ketedb/kete/internal/bytesize"
 	"github.com/ketedb/kete/internal/fault"
 	"github.com/ketedb/kete/internal/reserve"
 	"github.com/ketedb/kete/journal"
 )
 
-// groups follows the journal's two newest groups, to bound their memory.
-type groups struct {
-	previous, current *journal.Commit
-	currentBytes      int64
-}
+// These tell other refusals from one by the disk.
+var (
+	errQuota   = fmt.Errorf("%w within the quota", fault.ErrFull)
+	errBacklog = fmt.Errorf("%w", fault.ErrFull)
+)
 
-func (g *groups) join(commit *journal.Commit, bytes int64) {
-	if commit != g.current {
-		*g = groups{previous: g.current, current: commit}
-	}
-	g.currentBytes += bytes
-}
+// quotaKept is the part of the quota that is for acks and compaction.
+func (s *Store) quotaKept() int64 { return min(s.fileSize, s.options.MaxBytes/4) }
 
-// blocker returns the group that a writer must wait for, if any. A full group
-// waits only for the one ahead of it, so the disk is never left idle.
-func (g *groups) blocker(limit int64) *journal.Commit {
-	switch {
-	case g.currentBytes < limit:
-		return nil
-	case inFlight(g.previous):
-		return g.previous
-	case g.currentBytes >= 2*limit && inFlight(g.current):
-		return g.current
-	}
-	return nil
+// quotaLeft needs mu.
+func (s *Store) quotaLeft() int64 {
+	return s.options.MaxBytes - s.quotaKept() - s.journal.Bytes() - s.state.Index.Size() - s.collector.manifestBytes
 }
-
-func inFlight(c *journal.Commit) bool {
-	if c == nil {
-		return false
-	}
-	ended, _ := c.Result()
-	return !ended
-}
-
-// awaitPipeline returns once a write can be admitted. If paced it also waits,
-// once, for upkeep that has fallen behind. The caller holds mu,
-// which is released meanwhile.
-func (s *Store) awaitPipeline(ctx context.Context, paced bool) error {
-	for {
-		if err := s.writable(); err != nil {
-			return err
-		}
-		var err error
-		if blocker := s.groups.blocker(s.env.groupLimit()); blocker != nil {
-			s.groups.current.Start()
-			s.mu.Unlock()
-			select {
-			case <-blocker.Done():
-			case <-ctx.Done():
-				err = ctx.Err()
-			}
-		} else if paced && s.collector.behind {
-			paced = false
-			s.mu.Unlock()
-			err = s.catchUp(ctx)
-		} else {
-			return nil
-		}
-		if s.mu.Lock(); err != nil {
-			return err
-		}
-	}
-}
-
-// errQuota tells a refusal by MaxBytes from one by the disk.
-var errQuota = fmt.Errorf("%w within the quota", fault.ErrFull)
 
 // requireRoom refuses new data that would take the room kept for acks and
 // compaction. The caller holds mu.
 func (s *Store) requireRoom(bytes int64) error {
-	if quota := s.options.MaxBytes; quota > 0 {
-		kept := min(s.fileSize, quota/4)
-		used := s.journal.Bytes() + s.state.Index.Size() + s.collector.manifestBytes
-		if s.collector.overQuota = used+bytes > quota-kept; s.collector.overQuota {
-			return fmt.Errorf("%w of %s for %s more: the store holds %s, and keeps %s for acks and compaction", errQuota,
-				bytesize.Format(quota), bytesize.Format(bytes), bytesize.Format(used), bytesize.Format(kept))
+	c := &s.collector
+	if quota, kept := s.options.MaxBytes, s.quotaKept(); quota > 0 {
+		if bytes > quota-kept {
+			return fmt.Errorf("%w: %s can never fit a quota of %s, of which %s is kept for acks and compaction", fault.ErrTooLarge,
+				bytesize.Format(bytes), bytesize.Format(quota), bytesize.Format(kept))
 		}
+		if left := s.quotaLeft(); bytes > left {
+			c.refusedBytes = bytes
+			return fmt.Errorf("%w of %s for %s more: the store holds %s, and keeps %s for acks and compaction", errQuota,
+				bytesize.Format(quota), bytesize.Format(bytes), bytesize.Format(quota-kept-left), bytesize.Format(kept))
+		}
+		c.refusedBytes = 0
+	}
+	if failure := cmp.Or(c.failure, c.indexFailure); failure != nil && c.unsavedBytes > 2*s.env.tailLimit() {
+		c.checkpointDue = true
+		s.stir()
+		return fmt.Errorf("%w in memory while checkpoints fail: %w", errBacklog, failure)
 	}
 	return s.env.reserve.Fill()
+}
+
+// recordIfRoom is record for commands that add no message. On a full disk they
+// skip the journal, so that no number of acks can use up the reserve, and the
+// result is nil: saveUnlogged then makes them durable.
+func (s *Store) recordIfRoom(stage *stage) (*journal.Commit, error) {
+	if len(stage.commands) == 0 {
+		return nil, nil
+	}
+	if !s.env.reserve.Spent() {
+		commit, err := s.record(stage, s.options.Sync == SyncAlways, noReserve)
+		if !errors.Is(err, fault.ErrFull) {
+			return commit, err
+		}
+		if err := s.env.reserve.Spend(reserve.Working); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.journal.Err(); err != nil {
+		return nil, err
+	}
+	liveBefore := s.state.Ledger.Total().Bytes
+	for i := range stage.commands {
+		s.state.Apply(&stage.commands[i], journal.Location{})
+	}
+	s.collector.unlogged++
+	s.changed(s.collector.activeFile, 0, liveBefore-s.state.Ledger.Total().Bytes)
+	return nil, nil
+}
+
+// saveUnlogged takes a checkpoint if changes have skipped the journal.
+func (s *Store) saveUnlogged(ctx context.Context) error {
+	s.mu.Lock()
+	unlogged, saved := s.collector.unlogged, s.collector.saved
+	s.mu.Unlock()
+	if saved >= unlogged {
+		return nil
+	}
+	err := s.beginUpkeep(ctx)
+	if err == nil {
+		defer s.endUpkeep()
+		if s.collector.saved < unlogged { // only the holder of upkeep changes it
+			s.mu.Lock()
+			s.collector.checkpointDue = true
+			s.mu.Unlock()
+			_, _, err = s.step(ctx, s.loadPolicy(), noFile)
+		}
+		if s.collector.saved >= unlogged {
+			return nil
+		}
+	}
+	return fmt.Errorf("%w: %w", fault.ErrIndeterminate, err)
+}
+
+// planForRoom is the plan while writes are refused. It frees less than is
+// worth it otherwise, and begins no copy that the disk cannot hold.
+func (s *Store) planForRoom(files []gc.File) gc.Plan {
+	policy, active := s.restPolicy(), files[len(files)-1]
+	policy.EndActive = active.Bytes-active.Live.Bytes >= min(s.fileSize/4, 256<<10)
+	for {
+		plan := gc.Decide(files, policy)
+		if len(plan.Compact) == 0 && !plan.EndActive && !policy.Eager {
+			policy.Eager, policy.DeadPerLive = true, 0.5
+			continue
+		}
+		if len(plan.Compact) == 0 || !s.env.reserve.Spent() {
+			return plan
+		}
+		live := s.state.Ledger.File(plan.Compact[0]).Bytes
+		if s.env.reserve.Fits(live + live/64 + 64<<10) {
+			return plan
+		}
+		policy.MaxCopy = max(live/2, 1)
+	}
+}
+
+// refill ends the refusal of publishes if the disk has room again.
+func (s *Store) refill() {
+	if s.env.reserve.Spent() && !s.env.ReadOnly {
+		s.mu.Lock()
+		s.review()
+		s.mu.Unlock()
+		_ = s.env.reserve.Fill() // it stays spent otherwise
+	}
 }
 
 // reclaim frees what it can after a write was refused for lack of room, and
 // reports whether another try makes sense.
 func (s *Store) reclaim(ctx context.Context, refusal error) bool {
-	if !errors.Is(refusal, errQuota) {
+	if !errors.Is(refusal, errQuota) && !errors.Is(refusal, errBacklog) {
 		s.logFailure("giving up the reserve", s.env.reserve.Spend(reserve.Working))
 	}
 	before := s.freed()
@@ -111,7 +153,7 @@ func (s *Store) reclaim(ctx context.Context, refusal error) bool {
 	s.logFailure("deleting spare files", s.journal.DropSpares())
 	report, _, err := s.step(ctx, s.loadPolicy(), anyFile)
 	s.logFailure("collecting", err)
-	return hadSpares || report.FilesRemoved > 0
+	return hadSpares || report.FilesRemoved > 0 || errors.Is(refusal, errBacklog) && err == nil && s.collector.indexFailure == nil
 }
 
 func (s *Store) freed() int64 {

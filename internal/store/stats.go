@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/ketedb/kete/gc"
@@ -19,7 +20,7 @@ type Stats struct {
 	Collected             gc.Report
 	Journal               journal.Stats
 	Full                  bool
-	Failure               error
+	Failure, Upkeep       error
 }
 
 // Stats describes the store as it is now.
@@ -32,7 +33,7 @@ func (s *Store) Stats() Stats {
 		Checkpoints: s.collector.checkpoints, Collected: s.collector.done, Journal: s.journal.Stats(), Full: s.tight(),
 	}
 	if !s.closed {
-		stats.Failure = s.journal.Err()
+		stats.Failure, stats.Upkeep = s.journal.Err(), cmp.Or(s.collector.failure, s.collector.indexFailure)
 	}
 	return stats
 }

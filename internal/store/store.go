@@ -94,6 +94,11 @@ func Open(env *Env, dir string, options Options) (*Store, error) {
 		env: env, dir: dir, options: options, logger: env.Logger.With("store", filepath.Base(dir)),
 		upkeep: make(chan struct{}, 1), queues: map[uint64]*Queue{},
 	}
+	if options.ArchiveDir != "" && !env.ReadOnly {
+		if err := vfs.MkdirAll(env.FS, options.ArchiveDir); err != nil {
+			return nil, fmt.Errorf("the archive folder: %w", err)
+		}
+	}
 	files, err := recovery.Open(dir, &recovery.Options{
 		ReadOnly: env.ReadOnly, FileSize: options.fileSize, TailBytes: env.tailLimit(),
 		Cache: env.cache, Logger: s.logger, FS: env.FS, Handles: env.handles,
@@ -111,6 +116,7 @@ func Open(env *Env, dir string, options Options) (*Store, error) {
 		return s, nil
 	}
 
+	env.reserve.Expect(s.fileSize)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i, path := range layout.Manifests(dir) {
@@ -160,7 +166,10 @@ func (s *Store) writable() error {
 }
 
 // Sync returns a ticket that is confirmed once all so far is on disk.
-func (s *Store) Sync() (Ticket, error) {
+func (s *Store) Sync(ctx context.Context) (Ticket, error) {
+	if err := s.saveUnlogged(ctx); err != nil {
+		return Ticket{}, err
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.usable(); err != nil {
@@ -187,7 +196,7 @@ func (s *Store) Close() error {
 	defer s.endUpkeep()
 	var err error
 	if !s.env.ReadOnly {
-		err = s.lastCheckpoint()
+		err = errors.Join(s.lastCheckpoint(), s.env.reserve.Settle())
 	}
 	if closeErr := s.files.Close(); !errors.Is(err, closeErr) {
 		err = errors.Join(err, closeErr)
@@ -202,7 +211,7 @@ func (s *Store) Close() error {
 
 func (s *Store) lastCheckpoint() error {
 	s.mu.Lock()
-	needed := s.collector.dirty || s.collector.indexBehind || s.state.Lease.Ceiling != 0 || s.state.IndexDoubt != nil
+	needed := s.collector.dirty || s.collector.indexFailure != nil || s.state.Lease.Ceiling != 0 || s.state.IndexDoubt != nil
 	s.state.Lease.Ceiling = 0
 	s.mu.Unlock()
 	if err := s.journal.Err(); err != nil || !needed {
