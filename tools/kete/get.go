@@ -29,8 +29,12 @@ func newGetCommand(std streams) *cobra.Command {
 		Long: `Print the bodies of a queue's messages, in order and one a line, until it is empty.
 
 A message is acknowledged, and so removed, only once it has been written out, and
-synced if the output is a file. The rest stay pending. A pipe accepts more than
-its reader may want, so to take a few messages use -n rather than "| head".
+synced if the output is a file. The rest stay pending.
+
+On Linux, a message in a pipe is acknowledged only once the reader has taken it,
+and get waits for that; elsewhere, once the pipe has accepted it. What a reader
+takes and then drops is gone: "| head -1" reads far more than it prints. To take
+a few messages, use -n.
 
 A damaged message is reported and stays pending. The others are printed, and the
 exit status is 1.`,
@@ -101,7 +105,7 @@ func (g *getCommand) print(ctx context.Context, deliveries iter.Seq2[mstore.Deli
 			break
 		}
 	}
-	stopErr = joinErrors(stopErr, out.flush(ctx))
+	stopErr = joinErrors(stopErr, out.finish(ctx))
 	if g.peek && errors.Is(stopErr, syscall.EPIPE) {
 		stopErr = nil // the reader has seen enough, and nothing was at stake
 	}

@@ -27,7 +27,8 @@ func (e outputError) Unwrap() error { return e.error }
 // bodyWriter buffers bodies, and acknowledges a message only when its last byte has left.
 type bodyWriter struct {
 	out        io.Writer
-	file       *os.File // out, if it must be synced before an ack
+	file       *os.File   // out, if it must be synced before an ack
+	pipe       *pipeAcker // set if out is a pipe, whose reader must take a message before its ack
 	separator  string
 	flushBytes int
 	ack        func(...mstore.ID) error // nil acknowledges nothing
@@ -36,6 +37,7 @@ type bodyWriter struct {
 	ids     []mstore.ID
 	ends    []int // where each of ids ends in buffer
 	written tally
+	broken  bool // a write has failed
 }
 
 func newBodyWriter(out io.Writer, raw bool, ack func(...mstore.ID) error) *bodyWriter {
@@ -47,6 +49,8 @@ func newBodyWriter(out io.Writer, raw bool, ack func(...mstore.ID) error) *bodyW
 	if file, ok := out.(*os.File); ok && ack != nil {
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
 			w.file, w.flushBytes = file, fileFlushBytes
+		} else if isPipe(file) {
+			w.pipe = &pipeAcker{pipe: file, ack: ack}
 		}
 	}
 	return w
@@ -72,8 +76,8 @@ func (w *bodyWriter) flush(ctx context.Context) error {
 
 	bytesOut, writeErr := writeUnlessStuck(ctx, w.out, buffer)
 	if writeErr != nil {
-		writeErr = outputError{writeErr}
-		if bytesOut == 0 {
+		writeErr, w.broken = outputError{writeErr}, true
+		if bytesOut == 0 && w.pipe == nil {
 			return writeErr
 		}
 	}
@@ -84,10 +88,21 @@ func (w *bodyWriter) flush(ctx context.Context) error {
 	}
 	complete, _ := slices.BinarySearch(ends, bytesOut+1)
 	w.written.add(complete, bytesOut)
+	if w.pipe != nil {
+		return joinErrors(writeErr, w.pipe.wrote(bytesOut, ids[:complete], ends[:complete]))
+	}
 	if w.ack == nil || complete == 0 {
 		return writeErr
 	}
 	return joinErrors(writeErr, w.ack(ids[:complete]...))
+}
+
+// finish flushes, and waits for a pipe's reader to take the rest.
+func (w *bodyWriter) finish(ctx context.Context) error {
+	if err := w.flush(ctx); err != nil || w.pipe == nil || w.broken {
+		return err
+	}
+	return w.pipe.drain(ctx)
 }
 
 // writeUnlessStuck gives up on a reader that has stalled, once ctx has ended.
