@@ -13,6 +13,9 @@ import (
 	"github.com/ketedb/kete/mstore"
 )
 
+var errClosedOutput = errors.New("standard output is closed, or is a read-write /dev/null, which looks the same; " +
+	"no message was taken. To discard messages, use 'kete purge' or redirect with >/dev/null")
+
 type getCommand struct {
 	streams
 	write writeFlags
@@ -58,6 +61,9 @@ func (g *getCommand) run(ctx context.Context, dir, queueName string) error {
 		return g.withQueue(dir, queueName, readOnly(), func(queue *mstore.Queue) error {
 			return g.print(ctx, queue.Browse(), newBodyWriter(g.out, g.raw, nil))
 		})
+	}
+	if stdout, ok := g.out.(*os.File); ok && looksClosed(stdout) {
+		return errClosedOutput
 	}
 	return g.withQueue(dir, queueName, g.write.options(), func(queue *mstore.Queue) error {
 		cursor := queue.Cursor()
