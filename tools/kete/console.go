@@ -46,6 +46,13 @@ func (c *console) say(format string, args ...any) {
 	fmt.Fprintf(c, "kete: %s\n", printable(fmt.Sprintf(format, args...)))
 }
 
+// note is say for what a person should see and a script need not.
+func (c *console) note(format string, args ...any) {
+	if c.terminal {
+		c.say(format, args...)
+	}
+}
+
 // logger passes on the engine's warnings, such as a torn tail after a crash.
 func (c *console) logger() *slog.Logger {
 	return slog.New(slog.NewTextHandler(c, &slog.HandlerOptions{

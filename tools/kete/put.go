@@ -50,7 +50,7 @@ func newPutCommand(std streams) *cobra.Command {
 		Short: "Publish lines or files to a queue",
 		Long: `Publish one message for each line of the files, or of standard input if there are
 none; "-" also names standard input. The directory and the queue are created if
-they do not exist.
+they do not exist, with a note if standard error is a terminal.
 
 A line ends with LF or CRLF, which is not stored; nor is a UTF-8 byte order mark
 at the start of a file. An empty line is an empty message. With --whole, each
@@ -83,12 +83,16 @@ func (p *putCommand) run(ctx context.Context, dir, queueName string, paths []str
 	options := p.write.options()
 	options.MustExist = false
 
+	_, statErr := os.Stat(dir)
 	started := false
 	err := p.withEngine(dir, options, func(engine *mstore.Engine) error {
+		if errors.Is(statErr, os.ErrNotExist) {
+			p.console.note("created directory %s", dir)
+		}
 		// Looked up first, since a broker may have declared it with other options.
 		queue, err := engine.Queue(queueName)
 		if errors.Is(err, mstore.ErrNotFound) {
-			queue, err = engine.DeclareQueue(queueName, nil)
+			queue, err = p.createQueue(engine, dir, queueName)
 		}
 		if err != nil {
 			return err
@@ -107,6 +111,19 @@ func (p *putCommand) run(ctx context.Context, dir, queueName string, paths []str
 	}
 	outcome := putReport{Queue: queueName, Messages: p.confirmed.messages.Load(), Bytes: p.confirmed.bytes.Load()}
 	return joinErrors(err, p.report.print(p.out, outcome))
+}
+
+// createQueue says what it did, since a mistyped name would otherwise go unnoticed.
+func (p *putCommand) createQueue(engine *mstore.Engine, dir, name string) (*mstore.Queue, error) {
+	var hint string
+	if near := nearMatches(name, queueNames(engine)); len(near) > 0 {
+		hint = "; did you mean " + quoteAll(near, " or ") + "?"
+	}
+	queue, err := engine.DeclareQueue(name, nil)
+	if err == nil {
+		p.console.note("created queue %q in %s%s", name, dir, hint)
+	}
+	return queue, err
 }
 
 type submission struct {

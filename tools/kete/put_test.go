@@ -201,3 +201,24 @@ func TestPutReportsWhatItStoredBeforeAnError(t *testing.T) {
 	assert.Equal(t, "kete: standard input: line 3: cable pulled\n", stderr.String())
 	assert.Equal(t, []string{"a", "b"}, pending(t, dir, "q"))
 }
+
+func TestPutTellsATerminalWhatItCreates(t *testing.T) {
+	dir := newDir(t)
+	putAtTerminal := func(queueName string) string {
+		var stderr strings.Builder
+		root := newRootCommand(streams{in: strings.NewReader("a\n"), out: io.Discard, console: &console{w: &stderr, terminal: true}})
+		root.SetArgs([]string{"put", dir, queueName})
+		require.NoError(t, root.ExecuteContext(t.Context()))
+		return stderr.String()
+	}
+	first := putAtTerminal("orders")
+	assert.Contains(t, first, "kete: created directory "+dir+"\n")
+	assert.Contains(t, first, `kete: created queue "orders" in `+dir+"\n")
+	assert.NotContains(t, putAtTerminal("orders"), "created")
+
+	typo := putAtTerminal("odrers")
+	assert.Contains(t, typo, `kete: created queue "odrers" in `+dir+`; did you mean "orders"?`)
+	assert.NotContains(t, typo, "created directory")
+
+	assert.Empty(t, kete(t, "a\n", "put", newDir(t), "q").stderr, "a script is told nothing")
+}
