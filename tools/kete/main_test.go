@@ -175,7 +175,7 @@ func TestEveryVerbHasHelpWithExamples(t *testing.T) {
 }
 
 func verbsThatNeedADirectory(dir string) [][]string {
-	return [][]string{{"get", dir, "q"}, {"get", dir, "q", "--peek"}, {"stats", dir}, {"purge", dir, "q"}, {"gc", dir}}
+	return [][]string{{"get", dir, "q"}, {"get", dir, "q", "--peek"}, {"stats", dir}, {"why", dir}, {"purge", dir, "q"}, {"gc", dir}}
 }
 
 func TestOnlyPutCreatesADirectory(t *testing.T) {
