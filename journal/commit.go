@@ -21,6 +21,8 @@ type Commit struct {
 	done    chan struct{}
 	ended   atomic.Bool
 	err     error // valid once ended
+	wanted  atomic.Bool
+	waiters atomic.Int64
 
 	// These are guarded by journal.mu while the group is open.
 	file    *file
@@ -29,9 +31,7 @@ type Commit struct {
 	frames  []frameStart
 	framing bool // the last frame takes more records
 	sync    bool
-	wanted  bool
 	appends int
-	waiters int
 }
 
 type frameStart struct {
@@ -72,12 +72,14 @@ func (c *Commit) Start() {
 }
 
 // want asks for the flush, and reports whether the caller has to do it.
-func (c *Commit) want(waiters int) (lead bool) {
+func (c *Commit) want(waiters int64) (lead bool) {
+	if c.waiters.Add(waiters); c.wanted.Load() {
+		return false
+	}
 	j := c.journal
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	c.wanted = true
-	c.waiters += waiters
+	c.wanted.Store(true)
 	if j.flushing || j.open != c {
 		return false
 	}
@@ -116,11 +118,11 @@ func (j *Journal) flushOpen() (more bool) {
 		j.failure = err
 	}
 	c.data, c.frames, c.file, c.err = nil, nil, nil, err
-	j.pacing = pacing{expected: c.waiters, patience: min(took/2, maxPatience)}
+	j.pacing = pacing{expected: c.waiters.Load(), patience: min(took, maxPatience)}
 	if j.open != nil {
-		j.pacing.expected += j.open.waiters
+		j.pacing.expected += j.open.waiters.Load()
 	}
-	more = j.open != nil && j.open.wanted
+	more = j.open != nil && j.open.wanted.Load()
 	j.flushing = more
 	c.ended.Store(true)
 	j.mu.Unlock()
@@ -130,7 +132,7 @@ func (j *Journal) flushOpen() (more bool) {
 
 // pacing is what the last flush taught about the next.
 type pacing struct {
-	expected int // waiters, if all come back
+	expected int64 // waiters, if all come back
 	patience time.Duration
 }
 
@@ -140,13 +142,14 @@ const maxPatience = 250 * time.Microsecond
 // one. Without it they fall into two cohorts that take turns, and each sync
 // serves half of them. The caller holds mu.
 func (j *Journal) gather() {
-	if j.pacing.expected < 2 || j.open.waiters >= j.pacing.expected || !j.open.sync {
+	c, pacing := j.open, j.pacing
+	if pacing.expected < 2 || c.waiters.Load() >= pacing.expected || !c.sync {
 		return
 	}
-	for began := time.Now(); j.open.waiters < j.pacing.expected && time.Since(began) < j.pacing.patience; {
-		j.mu.Unlock()
+	j.mu.Unlock()
+	defer j.mu.Lock()
+	for began := time.Now(); c.waiters.Load() < pacing.expected && time.Since(began) < pacing.patience; {
 		runtime.Gosched()
-		j.mu.Lock()
 	}
 }
 
@@ -187,7 +190,7 @@ func (c *Commit) write(d vfs.File) error {
 const (
 	// fillBelow is the group size from which zero-filling costs more in
 	// bandwidth than it saves.
-	fillBelow = 128 << 10
+	fillBelow = 32 << 10
 	maxFill   = 1 << 20
 )
 

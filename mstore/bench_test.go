@@ -44,7 +44,7 @@ func BenchmarkDurable(b *testing.B) {
 	require.NoError(b, vfs.WriteZeros(bare, 0, fileBytes))
 	require.NoError(b, bare.Sync())
 	_, alone := benchQueue(b, b.TempDir(), nil)
-	_, crowded := benchQueue(b, b.TempDir(), nil)
+	engine, crowded := benchQueue(b, b.TempDir(), nil)
 
 	publish := func(queue *mstore.Queue, producers int) time.Duration {
 		began := time.Now()
@@ -61,26 +61,32 @@ func BenchmarkDurable(b *testing.B) {
 		all.Wait()
 		return time.Since(began)
 	}
-	var offset int64
-	var tookBare, tookOne, tookMany time.Duration
-	for b.Loop() {
+	write := func(group []byte) time.Duration {
 		began := time.Now()
-		for range turn {
-			_, err := bare.WriteAt(body, offset)
+		for i := range turn {
+			_, err := bare.WriteAt(group, int64(i*len(group)))
 			require.NoError(b, err)
 			require.NoError(b, bare.Sync())
-			offset = (offset + int64(len(body))) % fileBytes
 		}
-		tookBare += time.Since(began)
+		return time.Since(began)
+	}
+	var tookBare, tookBareMany, tookOne, tookMany time.Duration
+	for b.Loop() {
+		tookBare += write(body)
+		tookBareMany += write(noise(64 * len(body)))
 		tookOne += publish(alone, 1)
 		tookMany += publish(crowded, 64)
 	}
 	rate := func(took time.Duration) float64 { return float64(b.N*turn) / took.Seconds() }
 	b.ReportMetric(rate(tookBare), "bare/s")
+	b.ReportMetric(64*rate(tookBareMany), "bare-many/s")
 	b.ReportMetric(rate(tookOne), "one/s")
 	b.ReportMetric(64*rate(tookMany), "many/s")
 	b.ReportMetric(rate(tookOne)/rate(tookBare), "one/bare")
 	b.ReportMetric(64*rate(tookMany)/rate(tookOne), "many/one")
+	activity := engine.Stats().Stores[0].Activity
+	b.ReportMetric(float64(activity.Commits)/float64(activity.Writes), "many/group")
+	b.ReportMetric(float64(activity.SyncTime)/float64(tookMany), "many-on-disk")
 }
 
 // fill publishes n messages in pipelined batches.
