@@ -184,3 +184,14 @@ func (s *Set) Within(others ...*Set) Set {
 	}
 	return result
 }
+
+// Without returns the members that are not in other.
+func (s *Set) Without(other *Set) Set {
+	var result Set
+	for w := range s.words {
+		if w.bits &^= other.Word(w.key << wordShift); w.bits != 0 {
+			result.addWord(w)
+		}
+	}
+	return result
+}

@@ -192,3 +192,18 @@ func (r *Reader) Extensions() []byte {
 	}
 	return all
 }
+
+// AppendBool appends a byte that is 0 or 1.
+func AppendBool(b []byte, v bool) []byte {
+	if v {
+		return append(b, 1)
+	}
+	return append(b, 0)
+}
+
+// Bool reads what AppendBool wrote.
+func (r *Reader) Bool() bool {
+	v := r.Byte()
+	r.Require(v <= 1)
+	return v == 1
+}
