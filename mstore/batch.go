@@ -11,27 +11,49 @@ import (
 	"github.com/ketedb/kete/journal"
 )
 
-// Destination is where a message can be published: a *Queue.
+// Destination is where a message can be published: a *Queue, a *Topic, or the
+// Routing of an exchange.
 type Destination interface {
 	addTo(b *Batch) error
 }
 
-// Batch is a set of publishes and acks that happen together or not at all. A
-// mistake in building it is reported by Commit or Submit. Both leave it empty,
-// whatever their result, and ready for reuse. It is not safe for concurrent use.
+// Batch is a set of publishes and acks that happen together or not at all,
+// whichever stores they are in. A mistake in building it is reported by Commit,
+// Submit or Prepare. These leave it empty, whatever their result, and ready for
+// reuse. It is not safe for concurrent use.
 type Batch struct {
-	engine  *Engine
-	err     error
-	size    int64 // against MaxBatchBytes
-	part    store.Batch
-	targets []*store.Queue
-	bodies  arena
+	engine    *Engine
+	err       error
+	size      int64 // against MaxBatchBytes
+	publishes []publish
+	targets   []target
+	acks      []ack
+	producer  string
+	sequence  uint64
+	bodies    arena
+	parts     []*part
+}
+
+type publish struct {
+	store.Publish // but for its targets
+	targets       []target
+}
+
+type target struct {
+	*destination
+	optional bool // an exchange chose it, so its deletion does not fail the batch
+	id       uint64
+}
+
+type ack struct {
+	*destination
+	ids []uint64
 }
 
 // NewBatch returns an empty batch.
 func (e *Engine) NewBatch() *Batch { return &Batch{engine: e} }
 
-// What a message and a target cost in the journal, at most, beside the envelope.
+// What a message and a target count for against MaxBatchBytes.
 const (
 	messageOverhead = 48
 	targetOverhead  = 12
@@ -66,36 +88,23 @@ func (b *Batch) publish(m *Message, to []Destination) error {
 	for _, h := range m.Headers {
 		size += len(h.Key) + len(h.Value) + 2
 	}
-	overhead := messageOverhead + targetOverhead*len(to)
-	if err := b.grow(size + overhead); err != nil {
+	targets := slices.Clip(b.targets[first:])
+	if err := b.grow(size + messageOverhead + targetOverhead*len(targets)); err != nil || len(targets) == 0 {
 		return err
 	}
-	body := b.bodies.keep(envelope.Append(b.bodies.room(size+messageOverhead), &content, envelope.Compression(b.engine.options.Store.Compression)))
-	b.part.Bytes += int64(len(body) + overhead)
-	b.part.Publishes = append(b.part.Publishes, store.Publish{
-		Targets: slices.Clip(b.targets[first:]), Body: journal.NewBody(body), Priority: m.Priority, Expires: expiryNanos(m.Expires),
+	body := b.bodies.keep(envelope.Append(b.bodies.room(size+messageOverhead), &content, targets[0].at.Load().member.compression))
+	b.publishes = append(b.publishes, publish{
+		Publish: store.Publish{Body: journal.NewBody(body), Priority: m.Priority, Transient: m.Transient, Expires: expiryNanos(m.Expires)},
+		targets: targets,
 	})
 	return nil
 }
 
 var errNoDestination = fmt.Errorf("%w: a destination is nil", ErrInvalid)
 
-func (q *Queue) addTo(b *Batch) error {
-	if err := q.belongsTo(b.engine); err != nil {
-		return err
-	}
-	b.targets = append(b.targets, q.queue)
-	return nil
-}
-
-func (q *Queue) belongsTo(e *Engine) error {
-	switch {
-	case q == nil:
-		return errNoDestination
-	case q.engine != e:
-		return fmt.Errorf("%w: queue %q is of another engine", ErrInvalid, q.name)
-	}
-	return nil
+func (b *Batch) addTarget(d *destination, optional bool) error {
+	b.targets = append(b.targets, target{destination: d, optional: optional})
+	return d.belongsTo(b.engine)
 }
 
 func (b *Batch) grow(n int) error {
@@ -109,7 +118,7 @@ func (b *Batch) grow(n int) error {
 // is committed, the whole batch fails with ErrConflict.
 func (b *Batch) Ack(q *Queue, ids ...ID) {
 	if b.err == nil {
-		b.err = q.belongsTo(b.engine)
+		b.err = q.destination().belongsTo(b.engine)
 	}
 	if b.err == nil {
 		b.err = b.grow(targetOverhead * len(ids))
@@ -117,10 +126,10 @@ func (b *Batch) Ack(q *Queue, ids ...ID) {
 	if b.err != nil {
 		return
 	}
-	if n := len(b.part.Acks); n > 0 && b.part.Acks[n-1].Queue == q.queue {
-		b.part.Acks[n-1].IDs = append(b.part.Acks[n-1].IDs, rawIDs(ids)...)
+	if n := len(b.acks); n > 0 && b.acks[n-1].destination == q.d {
+		b.acks[n-1].ids = append(b.acks[n-1].ids, rawIDs(ids)...)
 	} else {
-		b.part.Acks = append(b.part.Acks, store.Ack{Queue: q.queue, IDs: rawIDs(ids)})
+		b.acks = append(b.acks, ack{q.d, rawIDs(ids)})
 	}
 }
 
@@ -132,38 +141,48 @@ func (b *Batch) Commit(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return ticket.Wait()
+	return ticket.wait()
 }
 
 // Submit is Commit without the wait: it returns once the batch is admitted,
 // and blocks only while the disk is behind. Batches are applied in the order
-// in which they were admitted.
+// in which they were admitted. One that spans stores is admitted only once its
+// commit point is synced.
 func (b *Batch) Submit(ctx context.Context) (*Receipt, error) {
 	defer b.reset()
 	ticket, err := b.submit(ctx)
 	if err != nil {
 		return nil, err
 	}
-	ticket.Start()
-	receipt := &Receipt{ticket: ticket, placed: b.part.Placed}
-	b.part.Placed = nil
+	ticket.single.Start()
+	receipt := &Receipt{ticket: ticket}
+	for _, p := range b.parts {
+		if receipt.placed == nil {
+			receipt.placed, p.Placed = p.Placed, nil
+		} else {
+			receipt.placed = append(receipt.placed, p.Placed...)
+		}
+	}
 	return receipt, nil
 }
 
-func (b *Batch) submit(ctx context.Context) (store.Ticket, error) {
-	if b.err != nil {
-		return store.Ticket{}, b.err
+func (b *Batch) submit(ctx context.Context) (ticket, error) {
+	switch {
+	case b.err != nil:
+		return ticket{}, b.err
+	case b.producer != "":
+		return b.engine.producers.submit(ctx, b)
 	}
-	return b.engine.store.Submit(ctx, &b.part)
+	return b.admit(ctx, nil)
 }
 
 func (b *Batch) reset() {
-	clear(b.part.Publishes)
-	clear(b.part.Placed)
+	b.clearParts()
+	clear(b.publishes)
 	clear(b.targets)
-	b.part = store.Batch{Publishes: b.part.Publishes[:0], Placed: b.part.Placed[:0]}
-	b.err, b.size, b.targets = nil, 0, b.targets[:0]
+	clear(b.acks)
 	b.bodies.reset()
+	*b = Batch{engine: b.engine, publishes: b.publishes[:0], targets: b.targets[:0], acks: b.acks[:0], bodies: b.bodies, parts: b.parts}
 }
 
 // batches serve single publishes.
@@ -181,27 +200,22 @@ func (b *Batch) recycle() {
 	batches.Put(b)
 }
 
-// Receipt follows a submitted batch.
-type Receipt struct {
-	ticket store.Ticket
-	placed []store.Placement
-}
-
-// Wait returns once the batch is confirmed. If ctx ends first the batch goes
-// on, and the error wraps both ErrIndeterminate and ctx's.
-func (r *Receipt) Wait(ctx context.Context) error { return await(ctx, r.ticket) }
-
-// Done is closed once Wait would not block.
-func (r *Receipt) Done() <-chan struct{} { return r.ticket.Done() }
-
-// IDs returns the ids that the batch's messages have in q, in the order in
-// which they were added. They are known at once, and count once confirmed.
-func (r *Receipt) IDs(q *Queue) []ID {
-	var ids []ID
-	for _, p := range r.placed {
-		if q != nil && p.Queue == q.queue {
-			ids = append(ids, ID(p.ID))
+// publishOne is a batch of one message. It returns the first id that this got.
+func (e *Engine) publishOne(ctx context.Context, m Message, to Destination) (id ID, queues int, err error) {
+	b := e.borrowBatch()
+	defer b.recycle()
+	b.Publish(m, to)
+	ticket, err := b.submit(ctx)
+	if err == nil {
+		err = ticket.wait()
+	}
+	if err != nil {
+		return 0, 0, err
+	}
+	for _, p := range b.parts {
+		if queues += len(p.Placed); id == 0 && len(p.Placed) > 0 {
+			id = ID(p.Placed[0].ID)
 		}
 	}
-	return ids
+	return id, queues, nil
 }

@@ -1,6 +1,6 @@
 // Package mstore is the persistence engine that a message broker links in.
 //
-// Open a directory, declare queues, publish to them, and consume them through
+// Open a directory, declare queues and topics, publish to them, and consume them through
 // cursors. A publish returns once the message is on the disk; the message
 // stays until it is acknowledged, and its space is then freed in the
 // background. Everything but a Batch is safe for concurrent use.
@@ -12,13 +12,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"log/slog"
-	"path/filepath"
 	"sync"
 
+	"github.com/ketedb/kete/filter"
 	"github.com/ketedb/kete/gc"
+	"github.com/ketedb/kete/internal/intent"
+	"github.com/ketedb/kete/internal/keylock"
 	"github.com/ketedb/kete/internal/layout"
+	"github.com/ketedb/kete/internal/spool"
 	"github.com/ketedb/kete/internal/store"
 	"github.com/ketedb/kete/internal/vfs"
 )
@@ -27,106 +29,146 @@ import (
 type Engine struct {
 	dir     string
 	options Options
+	router  *filter.Router
 	env     *store.Env
 	lock    io.Closer
-	store   *store.Store
 
-	// mu guards the names. It comes before a store's lock, and is not held
-	// while waiting for a sync.
-	mu     sync.RWMutex
-	closed bool
-	queues map[string]*Queue
+	// The locks, in the order in which they are taken. Those of a store come
+	// last. A publish to one store takes none of these.
+	exchangeNames keylock.Locks[string]         // to declare, delete or bind
+	names         keylock.Locks[intent.Address] // to declare, delete, bind or move
+	storeNames    keylock.Locks[string]         // to make a store, or add to or remove it
+	xids          keylock.Locks[string]         // to prepare or decide
+	producers     producers
+	// gate is shared by batches that span stores, until they are finished. A
+	// delete and the end of a move take it whole.
+	gate     sync.RWMutex
+	systemMu sync.Mutex // to make the system store
+	intents  intents
+	mu       sync.RWMutex // guards the rest, and is not held during a sync
+
+	closed    bool
+	changes   sync.WaitGroup // of the directory's folders, under way
+	stores    map[string]*member
+	system    *system // nil until it is needed
+	roots     map[intent.Address]*destination
+	exchanges map[string]*Exchange
 }
 
-const defaultStore = "default"
-
 // Open opens the directory dir, or makes it, and recovers from any crash. It
-// fails at once with ErrLocked if dir is open elsewhere.
+// fails at once with ErrLocked if dir is open elsewhere. A store that cannot be
+// opened is quarantined, unless it is the only one: see StoreStats.
 func Open(dir string, opts *Options) (*Engine, error) { return open(dir, opts, vfs.OS{}, false) }
 
 // open lets tests choose the file system, and do the background work by hand.
 func open(dir string, opts *Options, fsys vfs.FS, manual bool) (*Engine, error) {
-	e := &Engine{dir: dir, options: *cmp.Or(opts, &Options{}), queues: map[string]*Queue{}}
-	if err := e.options.Validate(); err != nil {
-		return nil, err
+	e := &Engine{
+		dir: dir, options: opts.clone(),
+		stores: map[string]*member{}, roots: map[intent.Address]*destination{}, exchanges: map[string]*Exchange{},
 	}
+	o := &e.options
 	var err error
-	if e.lock, err = lockDirectory(fsys, dir, &e.options); err != nil {
+	if e.router, err = o.router(); err != nil {
 		return nil, err
 	}
-	e.env = store.NewEnv(fsys, dir, cmp.Or(e.options.MemoryBudget, defaultMemoryBudget), cmp.Or(e.options.Logger, slog.Default()))
-	e.env.ReadOnly, e.env.Manual = e.options.ReadOnly, manual
+	if e.lock, err = lockDirectory(fsys, dir, o); err != nil {
+		return nil, err
+	}
+	e.env = store.NewEnv(fsys, dir, cmp.Or(o.MemoryBudget, defaultMemoryBudget), o.MaxScratchBytes, cmp.Or(o.Logger, slog.Default()))
+	e.env.ReadOnly, e.env.Manual = o.ReadOnly, manual
 	if err := e.load(); err != nil {
-		return nil, errors.Join(fmt.Errorf("opening %s: %w", dir, err), e.lock.Close())
+		return nil, errors.Join(fmt.Errorf("opening %s: %w", dir, err), e.Close())
 	}
 	return e, nil
 }
 
-func (e *Engine) load() error {
-	fsys, options := e.env.FS, e.options.Store.internal()
-	path := filepath.Join(layout.Stores(e.dir), defaultStore)
-	_, err := fsys.Stat(path)
-	if errors.Is(err, fs.ErrNotExist) && !e.options.ReadOnly {
-		err = store.Create(e.env, path, options)
-	}
-	if err == nil && !e.options.ReadOnly {
-		err = syncFolders(fsys, e.dir)
-	}
-	if err != nil {
-		return err
-	}
-	if e.store, err = store.Open(e.env, path, options); err != nil {
-		return err
-	}
-	for _, q := range e.store.Queues() {
-		name := q.Definition().Name
-		e.queues[name] = &Queue{engine: e, name: name, queue: q}
+var errEngineClosed = fmt.Errorf("the engine is %w", ErrClosed)
+
+// usable needs mu.
+func (e *Engine) usable() error {
+	if e.closed {
+		return errEngineClosed
 	}
 	return nil
 }
 
-var errEngineClosed = fmt.Errorf("the engine is %w", ErrClosed)
+func (e *Engine) writable() error {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	if e.options.ReadOnly && !e.closed {
+		return fmt.Errorf("the engine was %w", ErrReadOnly)
+	}
+	return e.usable()
+}
+
+// syncWidth is how many stores sync at once for one call. Each takes a thread.
+const syncWidth = 16
 
 // Sync returns once all that was admitted so far is on the disk, acks too, in
 // every SyncMode.
 func (e *Engine) Sync(ctx context.Context) error {
-	ticket, err := e.store.Sync(ctx)
-	if err != nil {
-		return err
-	}
-	return await(ctx, ticket)
+	return e.eachStore(syncWidth, func(m *member) error { return m.sync(ctx) })
 }
 
 // await is Ticket.Wait under a context.
 func await(ctx context.Context, ticket store.Ticket) error {
 	if ctx.Done() != nil {
 		ticket.Start()
-		select {
-		case <-ticket.Done():
-		default:
-			select {
-			case <-ticket.Done():
-			case <-ctx.Done():
-				return fmt.Errorf("%w: %w", ErrIndeterminate, ctx.Err())
-			}
+		if err := awaitDone(ctx, ticket.Done()); err != nil {
+			return err
 		}
 	}
 	return ticket.Wait()
 }
 
+func awaitDone(ctx context.Context, done <-chan struct{}) error {
+	select {
+	case <-done:
+		return nil
+	default:
+	}
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("%w: %w", ErrIndeterminate, ctx.Err())
+	}
+}
+
 // Collect frees disk space now, until nothing is left to do. The engine does
 // the same in the background, so a broker need not call it.
-func (e *Engine) Collect(ctx context.Context) (gc.Report, error) { return e.store.Collect(ctx) }
+func (e *Engine) Collect(ctx context.Context) (gc.Report, error) {
+	const width = 4
+	var mu sync.Mutex
+	var total gc.Report
+	err := e.eachStore(width, func(m *member) error {
+		report, err := m.store.Collect(ctx)
+		mu.Lock()
+		defer mu.Unlock()
+		total = total.Plus(report)
+		return err
+	})
+	return total, err
+}
 
-// Close makes all that was admitted durable, releases what cursors hold, and
-// unlocks the directory. Later calls fail with ErrClosed.
+// Close makes all that was admitted durable, releases what cursors hold, drops
+// what is transient, and unlocks the directory. Later calls fail with ErrClosed.
 func (e *Engine) Close() error {
 	e.mu.Lock()
-	closed := e.closed
+	err := e.usable()
 	e.closed = true
 	e.mu.Unlock()
-	if closed {
-		return errEngineClosed
+	if err != nil {
+		return err
 	}
-	return errors.Join(e.store.Close(), e.lock.Close())
+	e.gate.Lock()
+	e.intents.stop()
+	err = e.inParallel(syncWidth, e.members(), func(m *member) error { return m.store.Close() })
+	e.gate.Unlock()
+	e.changes.Wait()
+	err = errors.Join(err, e.env.Spool.Close())
+	if !e.options.ReadOnly {
+		err = errors.Join(err, spool.Clear(e.env.FS, layout.Scratch(e.dir)))
+	}
+	return errors.Join(err, e.lock.Close())
 }

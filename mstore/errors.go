@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/ketedb/kete/internal/fault"
+	"github.com/ketedb/kete/internal/intent"
 	"github.com/ketedb/kete/internal/store"
 )
 
@@ -15,7 +16,7 @@ var (
 	// or no longer does.
 	ErrNotFound = fault.ErrNotFound
 	// ErrConflict is a request that contradicts what is stored, such as a
-	// declaration with other options or a batch that acks a message twice.
+	// declaration with other options or a batch that acks what is not pending.
 	ErrConflict = fault.ErrConflict
 	// ErrInvalid is an argument that can never be right, such as an empty name.
 	ErrInvalid = fault.ErrInvalid
@@ -32,6 +33,9 @@ var (
 	ErrReadOnly = fault.ErrReadOnly
 	// ErrDamaged is stored data that is missing or fails its checksum.
 	ErrDamaged = fault.ErrDamaged
+	// ErrQuarantined is a use of a store that could not be opened. It comes
+	// with the cause. The other stores are not affected.
+	ErrQuarantined = fault.ErrQuarantined
 	// ErrUnsupported is data that only a later release can read.
 	ErrUnsupported = fault.ErrUnsupported
 	// ErrIndeterminate is a write that was admitted and not confirmed. It may
@@ -44,6 +48,7 @@ var (
 // it is acknowledged, and the messages around it are not affected.
 type DamageError struct {
 	Queue  string
+	Topic  string // if the queue is a subscription
 	ID     ID
 	File   string
 	Offset int64
@@ -51,16 +56,18 @@ type DamageError struct {
 }
 
 func (e *DamageError) Error() string {
-	return fmt.Sprintf("message %d of queue %q is damaged: %s, byte %d: %s", e.ID, e.Queue, e.File, e.Offset, e.Reason)
+	return fmt.Sprintf("message %d of %s is damaged: %s, byte %d: %s", e.ID, intent.Address{Topic: e.Topic, Queue: e.Queue}, e.File, e.Offset, e.Reason)
 }
 
 // Unwrap returns ErrDamaged.
 func (e *DamageError) Unwrap() error { return ErrDamaged }
 
 // readError names the queue in what a read of it failed with.
-func (q *Queue) readError(err error) error {
-	if d, ok := errors.AsType[*store.DamageError](err); ok {
-		return &DamageError{Queue: q.name, ID: ID(d.ID), File: d.Path, Offset: d.Offset, Reason: d.Reason}
+func (d *destination) readError(err error) error {
+	if damage, ok := errors.AsType[*store.DamageError](err); ok {
+		return &DamageError{
+			Queue: damage.Queue, Topic: d.address.Topic, ID: ID(damage.ID), File: damage.Path, Offset: damage.Offset, Reason: damage.Reason,
+		}
 	}
 	return err
 }

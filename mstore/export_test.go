@@ -6,4 +6,11 @@ import "context"
 var OpenOn = open
 
 // Step does one round of the upkeep that is due, and reports whether any was.
-func Step(e *Engine) (bool, error) { return e.store.Step(context.Background()) }
+func Step(e *Engine) (some bool, err error) {
+	err = e.eachStore(1, func(m *member) error {
+		worked, err := m.store.Step(context.Background())
+		some = some || worked
+		return err
+	})
+	return some, err
+}

@@ -3,6 +3,7 @@ package mstore
 import (
 	"time"
 
+	"github.com/ketedb/kete/internal/intent"
 	"github.com/ketedb/kete/journal"
 )
 
@@ -19,6 +20,7 @@ type FileStats struct {
 // Holder is what one queue has pending in one file.
 type Holder struct {
 	Queue     string    `json:"queue"`
+	Topic     string    `json:"topic,omitzero"` // if the queue is a subscription
 	Messages  int64     `json:"messages"`
 	LiveBytes int64     `json:"live_bytes"`
 	Oldest    time.Time `json:"oldest,omitzero"`
@@ -27,18 +29,28 @@ type Holder struct {
 // Files describes every journal file, oldest first in each store. It reads no
 // message, but takes time in proportion to the backlog. Traffic goes on.
 func (e *Engine) Files() ([]FileStats, error) {
-	files, err := e.store.Files()
-	if err != nil {
-		return nil, err
+	addresses := map[uint64]intent.Address{}
+	for _, d := range e.destinations() {
+		addresses[d.serial] = d.address
 	}
 	var all []FileStats
-	for _, f := range files {
-		stats := FileStats{Store: defaultStore, Name: journal.FileName(f.Number), Bytes: f.Bytes, Active: f.Active, Holders: []Holder{}}
-		for _, h := range f.Holders {
-			stats.LiveBytes += h.Bytes
-			stats.Holders = append(stats.Holders, Holder{Queue: h.Queue.Definition().Name, Messages: h.Messages, LiveBytes: h.Bytes, Oldest: h.Oldest})
+	err := e.eachStore(1, func(m *member) error {
+		files, err := m.store.Files()
+		for _, f := range files {
+			stats := FileStats{Store: m.name, Name: journal.FileName(f.Number), Bytes: f.Bytes, Active: f.Active, Holders: []Holder{}}
+			for _, h := range f.Holders {
+				stats.LiveBytes += h.Bytes
+				stats.Holders = append(stats.Holders, Holder{
+					Queue: h.Queue.Definition().Name, Topic: addresses[h.Queue.Serial()].Topic,
+					Messages: h.Messages, LiveBytes: h.Bytes, Oldest: h.Oldest,
+				})
+			}
+			all = append(all, stats)
 		}
-		all = append(all, stats)
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
 	return all, nil
 }

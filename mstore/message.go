@@ -23,6 +23,9 @@ type Message struct {
 	Headers  []Header
 	Priority uint8     // 0 is lowest; counts in a prioritized queue
 	Expires  time.Time // kete only keeps it: the broker decides what then happens
+	// Transient messages keep their place among the others, are confirmed
+	// without a sync, and are gone after a restart.
+	Transient bool
 }
 
 // Header is one of a message's headers. Their order is kept, and a key may repeat.
@@ -37,7 +40,7 @@ type Delivery struct {
 	ID     ID
 	Stored time.Time
 	// Redelivered means that the message may have been handed out before. After
-	// a crash that holds for all that were pending.
+	// a crash that may hold for all that were pending.
 	Redelivered bool
 	Requeues    int
 }
@@ -48,7 +51,7 @@ func (m *Message) envelope() envelope.Message {
 
 func deliveryOf(d *store.Delivery) Delivery {
 	return Delivery{
-		Message: Message{Body: d.Body, Headers: d.Headers, Priority: d.Priority, Expires: d.Expires},
+		Message: Message{Body: d.Body, Headers: d.Headers, Priority: d.Priority, Expires: d.Expires, Transient: d.Transient},
 		ID:      ID(d.ID), Stored: d.Stored, Redelivered: d.Redelivered, Requeues: d.Requeues,
 	}
 }

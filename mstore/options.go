@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
+	"github.com/ketedb/kete/filter"
 	"github.com/ketedb/kete/internal/bytesize"
 	"github.com/ketedb/kete/internal/envelope"
 	"github.com/ketedb/kete/internal/store"
@@ -14,10 +16,17 @@ import (
 
 // Options configures an Engine. A zero field means the safe default.
 type Options struct {
+	// Store is for every store whose route brings no options.
 	Store StoreOptions
+	// Routes place new queues and topics in stores. Without any, one store
+	// holds everything. What was placed before stays where it is: see Queue.Move.
+	Routes []Route
 	// MemoryBudget is what the engine's caches and buffers aim to stay within,
 	// in bytes: 64 MiB by default, and at least 1 MiB.
 	MemoryBudget int64
+	// MaxScratchBytes limits the transient messages that are paged to the disk.
+	// Beyond it they get ErrFull. Zero is no limit.
+	MaxScratchBytes int64
 	// Logger is told of recovery, damage and failed background work. The
 	// default is slog.Default.
 	Logger *slog.Logger
@@ -26,6 +35,12 @@ type Options struct {
 	ReadOnly bool
 	// MustExist fails with ErrNotFound instead of making a new directory.
 	MustExist bool
+}
+
+// Route is a rule, and the options of the stores that it fills.
+type Route struct {
+	Rule    filter.Rule
+	Options *StoreOptions // nil means Options.Store
 }
 
 // StoreOptions are the settings of one store. Any of them may change from one
@@ -39,6 +54,11 @@ type StoreOptions struct {
 	// by default.
 	SyncInterval time.Duration
 	Compression  Compression
+	// EmbedBelow has a checkpoint copy messages of fewer bytes, as stored with
+	// their headers, into the index, where a queue's lie together. That speeds
+	// up a cold queue that is scattered among many, and doubles the writes.
+	// Zero is off, and the most is 64 KiB.
+	EmbedBelow int
 	// MaxBytes is a quota for the store's files, at least 128 KiB. A publish
 	// that would exceed it gets ErrFull. Zero is no quota.
 	MaxBytes int64
@@ -77,14 +97,59 @@ const (
 	defaultMemoryBudget = 64 << 20
 	minMemoryBudget     = 1 << 20
 	minQuota            = 128 << 10
+	maxEmbed            = 64 << 10
 )
 
 // Validate returns the ErrInvalid that Open would, without touching a file.
 func (o *Options) Validate() error {
-	if o.MemoryBudget != 0 && o.MemoryBudget < minMemoryBudget {
-		return fmt.Errorf("%w: a memory budget of %s is below 1 MiB", ErrInvalid, bytesize.Format(o.MemoryBudget))
+	_, err := o.router()
+	return err
+}
+
+func (o *Options) router() (*filter.Router, error) {
+	switch {
+	case o.MemoryBudget != 0 && o.MemoryBudget < minMemoryBudget:
+		return nil, fmt.Errorf("%w: a memory budget of %s is below 1 MiB", ErrInvalid, bytesize.Format(o.MemoryBudget))
+	case o.MaxScratchBytes < 0:
+		return nil, fmt.Errorf("%w: the scratch limit %d is negative", ErrInvalid, o.MaxScratchBytes)
 	}
-	return o.Store.validate()
+	if err := o.Store.validate(); err != nil {
+		return nil, err
+	}
+	var rules []filter.Rule
+	for i, route := range o.Routes {
+		if err := o.of(i).validate(); err != nil {
+			return nil, &filter.RuleError{Index: i, Err: err}
+		}
+		rules = append(rules, route.Rule)
+	}
+	router, err := filter.New(rules)
+	if err != nil {
+		return nil, err
+	}
+	for i, route := range o.Routes {
+		if first, ok := router.RuleOf(route.Rule.Store); ok && *o.of(first) != *o.of(i) {
+			return nil, &filter.RuleError{Index: i, Err: fmt.Errorf("%w: an earlier rule gives store %q other options", ErrInvalid, route.Rule.Store)}
+		}
+	}
+	return router, nil
+}
+
+// of returns the options of a route, or for -1 those of none.
+func (o *Options) of(route int) *StoreOptions {
+	if route < 0 || o.Routes[route].Options == nil {
+		return &o.Store
+	}
+	return o.Routes[route].Options
+}
+
+func (o *Options) clone() Options {
+	clone := *cmp.Or(o, &Options{})
+	clone.Routes = slices.Clone(clone.Routes)
+	for i := range clone.Routes {
+		clone.Routes[i].Options = new(*clone.of(i))
+	}
+	return clone
 }
 
 func (o *StoreOptions) validate() error {
@@ -98,6 +163,8 @@ func (o *StoreOptions) validate() error {
 		problem = fmt.Sprintf("the sync interval %s is negative", o.SyncInterval)
 	case o.Compression > Zstd:
 		problem = fmt.Sprintf("there is no compression %d", o.Compression)
+	case o.EmbedBelow < 0 || o.EmbedBelow > maxEmbed:
+		problem = fmt.Sprintf("an embedding threshold of %d bytes is not between 0 and 64 KiB", o.EmbedBelow)
 	case o.MaxBytes != 0 && o.MaxBytes < minQuota:
 		problem = fmt.Sprintf("a quota of %s is below 128 KiB", bytesize.Format(o.MaxBytes))
 	default:
@@ -109,6 +176,6 @@ func (o *StoreOptions) validate() error {
 func (o *StoreOptions) internal() store.Options {
 	return store.Options{
 		FileSize: o.FileSize, Sync: store.SyncMode(o.Sync), SyncInterval: cmp.Or(o.SyncInterval, time.Second),
-		MaxBytes: o.MaxBytes, ArchiveDir: o.ArchiveDir,
+		EmbedBelow: o.EmbedBelow, MaxBytes: o.MaxBytes, ArchiveDir: o.ArchiveDir,
 	}
 }

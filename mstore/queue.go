@@ -3,131 +3,119 @@ package mstore
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"iter"
 	"maps"
-	"slices"
-	"strings"
+	"time"
 
 	"github.com/ketedb/kete/internal/command"
+	"github.com/ketedb/kete/internal/intent"
 	"github.com/ketedb/kete/internal/store"
-	"github.com/ketedb/kete/internal/wire"
 )
 
 // QueueOptions are fixed when a queue is declared.
 type QueueOptions struct {
+	// Transient queues are gone after a restart, with all their messages.
+	Transient bool
+	// Prioritized queues deliver higher priorities first, and each in order.
+	Prioritized bool
 	// Attributes are the broker's own, such as a selector or a client id. They
 	// may take 1 MiB.
 	Attributes map[string]string
 }
 
-// Queue is an ordered set of pending messages. Once it is deleted its methods
-// fail with ErrNotFound, even if the name is declared again.
-type Queue struct {
-	engine   *Engine
-	name     string
-	queue    *store.Queue
-	declared store.Ticket
+func (o *QueueOptions) definition(name string) (*command.Definition, error) {
+	o = cmp.Or(o, &QueueOptions{})
+	d, err := newDefinition(name, o.Transient, o.Attributes)
+	if err == nil {
+		d.Prioritized = o.Prioritized
+	}
+	return d, err
 }
+
+// Queue is an ordered set of pending messages: a queue of its own, or a topic's
+// subscription. Once it is deleted its methods fail with ErrNotFound, even if
+// the name is declared again.
+type Queue struct{ d *destination }
 
 // DeclareQueue returns the queue of a name, and makes it if there is none. If
 // there is one with other options it fails with ErrConflict.
 func (e *Engine) DeclareQueue(name string, opts *QueueOptions) (*Queue, error) {
-	d, err := cmp.Or(opts, &QueueOptions{}).definition(name)
+	definition, err := opts.definition(name)
 	if err != nil {
 		return nil, err
 	}
-	q, err := e.declareQueue(d)
-	if err == nil {
-		err = q.declared.Wait()
-	}
+	return queueOf(e.declare(intent.Address{Queue: name}, definition, nil))
+}
+
+func queueOf(d *destination, err error) (*Queue, error) {
 	if err != nil {
 		return nil, err
 	}
-	return q, nil
-}
-
-func (o *QueueOptions) definition(name string) (*command.Definition, error) {
-	if err := cmp.Or(CheckName(name), checkAttributes(o.Attributes)); err != nil {
-		return nil, err
-	}
-	return &command.Definition{Name: name, Attributes: maps.Clone(o.Attributes)}, nil
-}
-
-func checkAttributes(attributes map[string]string) error {
-	if size := len(wire.AppendMap(nil, attributes)); size > MaxHeaderBytes {
-		return fmt.Errorf("%w: the attributes have %d bytes, the limit is %d", ErrTooLarge, size, MaxHeaderBytes)
-	}
-	return nil
-}
-
-func (e *Engine) declareQueue(d *command.Definition) (*Queue, error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.closed {
-		return nil, errEngineClosed
-	}
-	if q := e.queues[d.Name]; q != nil {
-		if !q.queue.Definition().SameOptions(d) {
-			return nil, fmt.Errorf("%w: queue %q was declared with other options", ErrConflict, d.Name)
-		}
-		return q, nil
-	}
-	made, ticket, err := e.store.Declare(d)
-	if err != nil {
-		return nil, err
-	}
-	q := &Queue{engine: e, name: d.Name, queue: made, declared: ticket}
-	e.queues[d.Name] = q
-	return q, nil
+	return d.queue, nil
 }
 
 // Queue returns the queue of a name, or ErrNotFound.
 func (e *Engine) Queue(name string) (*Queue, error) {
-	e.mu.RLock()
-	defer e.mu.RUnlock()
-	if e.closed {
-		return nil, errEngineClosed
-	}
-	if q := e.queues[name]; q != nil {
-		return q, nil
-	}
-	return nil, fmt.Errorf("queue %q: %w", name, ErrNotFound)
+	return queueOf(e.lookup(intent.Address{Queue: name}, nil))
 }
 
-// Queues returns all queues, by name.
+// Queues returns all queues by name, without subscriptions and without those
+// of quarantined stores.
 func (e *Engine) Queues() []*Queue {
-	e.mu.RLock()
-	defer e.mu.RUnlock()
-	return slices.SortedFunc(maps.Values(e.queues), func(a, b *Queue) int { return strings.Compare(a.name, b.name) })
+	var queues []*Queue
+	for _, d := range e.destinations() {
+		if d.address.Topic == "" {
+			queues = append(queues, d.queue)
+		}
+	}
+	return queues
 }
+
+func (q *Queue) destination() *destination {
+	if q == nil {
+		return nil
+	}
+	return q.d
+}
+
+func (q *Queue) addTo(b *Batch) error { return b.addTarget(q.destination(), false) }
 
 // Name returns the name that the queue was declared with.
-func (q *Queue) Name() string { return q.name }
+func (q *Queue) Name() string { return q.d.address.Queue }
+
+// Topic returns the topic of a subscription, and else nil.
+func (q *Queue) Topic() *Topic {
+	if q.d.parent == nil {
+		return nil
+	}
+	return q.d.parent.topic
+}
+
+// Store returns the name of the store that holds the queue.
+func (q *Queue) Store() string { return q.d.storeName() }
 
 // Options returns the options that the queue was declared with.
 func (q *Queue) Options() QueueOptions {
-	return QueueOptions{Attributes: maps.Clone(q.queue.Definition().Attributes)}
+	d := q.d.definition
+	return QueueOptions{Transient: d.Transient, Prioritized: d.Prioritized, Attributes: maps.Clone(d.Attributes)}
 }
 
 // Len counts the pending messages, with those that are out to cursors and
 // those whose confirmation is under way.
-func (q *Queue) Len() int64 { return q.queue.Len() }
+func (q *Queue) Len() (n int64) {
+	_ = q.d.use(func(queue *store.Queue) (err error) { // what is gone has none
+		n, err = queue.Len()
+		return err
+	})
+	return n
+}
 
 // Publish stores a message and returns once it is confirmed. Concurrent calls
 // share a sync. ctx bounds only the wait to be admitted.
 func (q *Queue) Publish(ctx context.Context, m Message) (ID, error) {
-	b := q.engine.borrowBatch()
-	defer b.recycle()
-	b.Publish(m, q)
-	ticket, err := b.submit(ctx)
-	if err == nil {
-		err = ticket.Wait()
-	}
-	if err != nil {
-		return 0, err
-	}
-	return ID(b.part.Placed[0].ID), nil
+	id, _, err := q.d.engine.publishOne(ctx, m, q)
+	return id, err
 }
 
 // Ack removes messages, whichever cursor holds them, and ignores ids that are
@@ -135,13 +123,15 @@ func (q *Queue) Publish(ctx context.Context, m Message) (ID, error) {
 // and a crash before that delivers the messages again. For a confirmed ack,
 // use a Batch or Engine.Sync. While acks in random order outrun compaction, a
 // call takes effect at once and then waits for a step of it.
-func (q *Queue) Ack(ids ...ID) error { return q.queue.Ack(rawIDs(ids)) }
+func (q *Queue) Ack(ids ...ID) error {
+	return q.d.use(func(queue *store.Queue) error { return queue.Ack(rawIDs(ids)) })
+}
 
 // Get reads a pending message without claiming it.
 func (q *Queue) Get(id ID) (Delivery, error) {
 	var d store.Delivery
-	if err := q.queue.Get(uint64(id), &d); err != nil {
-		return Delivery{}, q.readError(err)
+	if err := q.d.use(func(queue *store.Queue) error { return queue.Get(uint64(id), &d) }); err != nil {
+		return Delivery{}, err
 	}
 	return deliveryOf(&d), nil
 }
@@ -150,46 +140,59 @@ func (q *Queue) Get(id ID) (Delivery, error) {
 // what is acknowledged meanwhile. It goes on after a DamageError, and ends
 // after any other error.
 func (q *Queue) Browse() iter.Seq2[Delivery, error] {
-	return func(yield func(Delivery, error) bool) {
-		for d, err := range q.queue.Browse() {
-			var delivery Delivery
-			if err == nil {
-				delivery = deliveryOf(d)
+	return walk(q.d, (*store.Queue).Browse, deliveryOf)
+}
+
+// Expired yields the ids of the messages that expire at or before now and are
+// not out to a cursor. It reads no message, and once it has been through the
+// queue it takes no time until the next one is due. The broker then acks them,
+// or moves them with a Batch.
+func (q *Queue) Expired(now time.Time) iter.Seq2[ID, error] {
+	expired := func(queue *store.Queue, w *store.Walk) iter.Seq2[uint64, error] {
+		return queue.Expired(expiryNanos(now), w)
+	}
+	return walk(q.d, expired, func(id uint64) ID { return ID(id) })
+}
+
+// walk yields a pass over a queue, and follows the queue if it moves.
+func walk[From, To any](d *destination, pass func(*store.Queue, *store.Walk) iter.Seq2[From, error], convert func(From) To) iter.Seq2[To, error] {
+	return func(yield func(To, error) bool) {
+		var position store.Walk
+		var none To
+		err := d.use(func(queue *store.Queue) error {
+			for item, err := range pass(queue, &position) {
+				switch {
+				case errors.Is(err, store.ErrMoved):
+					return err
+				case err != nil && !yield(none, d.readError(err)), err == nil && !yield(convert(item), nil):
+					return nil
+				}
 			}
-			if !yield(delivery, q.readError(err)) {
-				return
-			}
+			return nil
+		})
+		if err != nil {
+			yield(none, err)
 		}
 	}
 }
 
 // Purge removes all pending messages, also those out to cursors, and returns
 // how many there were. It writes one small record, however many.
-func (q *Queue) Purge(ctx context.Context) (int64, error) {
+func (q *Queue) Purge(ctx context.Context) (n int64, err error) {
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
-	n, ticket, err := q.queue.Purge()
-	if err != nil {
+	var ticket store.Ticket
+	if err := q.d.use(func(queue *store.Queue) (err error) {
+		n, ticket, err = queue.Purge()
+		return err
+	}); err != nil {
 		return 0, err
 	}
 	return n, ticket.Wait()
 }
 
-// Delete removes the queue and its messages.
-func (q *Queue) Delete(ctx context.Context) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	e := q.engine
-	e.mu.Lock()
-	ticket, err := q.queue.Delete()
-	if err == nil {
-		delete(e.queues, q.name)
-	}
-	e.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	return ticket.Wait()
-}
+// Delete removes the queue, its messages and its bindings; for a subscription
+// that is to unsubscribe. It fails with ErrConflict while a prepared batch
+// names the queue.
+func (q *Queue) Delete(ctx context.Context) error { return q.d.delete(ctx) }

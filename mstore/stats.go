@@ -9,8 +9,12 @@ import (
 
 // Stats describes an engine. Taking it reads no message.
 type Stats struct {
-	Stores []StoreStats `json:"stores"`
-	Queues []QueueStats `json:"queues"`
+	Stores    []StoreStats    `json:"stores"`
+	Queues    []QueueStats    `json:"queues"` // subscriptions too
+	Topics    []TopicStats    `json:"topics,omitzero"`
+	Exchanges []ExchangeStats `json:"exchanges,omitzero"`
+	Prepared  []PreparedBatch `json:"prepared,omitzero"`
+	Transient TransientStats  `json:"transient,omitzero"`
 }
 
 // StoreStats describes a store.
@@ -28,6 +32,8 @@ type StoreStats struct {
 	BytesCopied int64 `json:"bytes_copied"`
 	// Full is set from a refusal with ErrFull until there is room again.
 	Full bool `json:"full,omitzero"`
+	// Quarantined is set for a store that could not be opened.
+	Quarantined bool `json:"quarantined,omitzero"`
 	// Failure is why the store takes no writes, if it does not.
 	Failure string `json:"failure,omitzero"`
 	// Warning is why the last checkpoint or collection failed, if it did.
@@ -48,29 +54,77 @@ type Activity struct {
 
 // QueueStats describes a queue.
 type QueueStats struct {
-	Name      string    `json:"name"`
-	Store     string    `json:"store"`
-	Messages  int64     `json:"messages"`
-	Claimed   int64     `json:"claimed"`    // of Messages, those out to cursors
-	LiveBytes int64     `json:"live_bytes"` // queues share the bytes of a message that they share
-	Oldest    time.Time `json:"oldest,omitzero"`
+	Name        string            `json:"name"`
+	Topic       string            `json:"topic,omitzero"` // if the queue is a subscription
+	Store       string            `json:"store"`
+	Transient   bool              `json:"transient,omitzero"`
+	Prioritized bool              `json:"prioritized,omitzero"`
+	Attributes  map[string]string `json:"attributes,omitzero"`
+	Messages    int64             `json:"messages"`
+	Claimed     int64             `json:"claimed"`           // of Messages, those out to cursors
+	Withheld    int64             `json:"withheld,omitzero"` // of Messages, those that an unfinished batch acknowledges
+	LiveBytes   int64             `json:"live_bytes"`        // queues share the bytes of a message that they share
+	Oldest      time.Time         `json:"oldest,omitzero"`
+	// Of Messages, those that a restart would drop, and what they take.
+	TransientMessages int64 `json:"transient_messages,omitzero"`
+	TransientBytes    int64 `json:"transient_bytes,omitzero"`
 }
 
-// Stats describes the stores and queues, by name.
+// TopicStats describes a topic.
+type TopicStats struct {
+	Name          string `json:"name"`
+	Store         string `json:"store"`
+	Transient     bool   `json:"transient,omitzero"`
+	Subscriptions int    `json:"subscriptions"`
+}
+
+// ExchangeStats describes an exchange.
+type ExchangeStats struct {
+	Name      string `json:"name"`
+	Kind      string `json:"kind"`
+	Transient bool   `json:"transient,omitzero"`
+	Bindings  int    `json:"bindings"`
+}
+
+// TransientStats describes the messages that a restart would drop.
+type TransientStats struct {
+	Messages    int64 `json:"messages"`
+	MemoryBytes int64 `json:"memory_bytes"`
+	DiskBytes   int64 `json:"disk_bytes"`
+	BytesPaged  int64 `json:"bytes_paged"` // written to the disk since Open
+	Refusals    int64 `json:"refusals"`    // batches that found no room since Open
+}
+
+// Stats describes the stores and destinations, by name.
 func (e *Engine) Stats() Stats {
-	var stats Stats
-	whole := storeStats(defaultStore, e.store.Stats())
-	for _, q := range e.Queues() {
-		one, err := q.Stats()
-		if err != nil {
-			continue // deleted meanwhile
-		}
-		stats.Queues = append(stats.Queues, one)
-		if whole.Oldest.IsZero() || !one.Oldest.IsZero() && one.Oldest.Before(whole.Oldest) {
-			whole.Oldest = one.Oldest
+	stats := Stats{Prepared: e.Prepared(), Transient: TransientStats(e.env.Spool.Stats())}
+	oldest := map[string]time.Time{}
+	for _, d := range e.destinations() {
+		if d.topic != nil {
+			stats.Topics = append(stats.Topics, TopicStats{
+				Name: d.address.Topic, Store: d.storeName(), Transient: d.definition.Transient, Subscriptions: len(d.topic.Subscriptions()),
+			})
+		} else if one, err := d.queue.Stats(); err == nil { // or it was deleted meanwhile
+			stats.Queues = append(stats.Queues, one)
+			if before := oldest[one.Store]; before.IsZero() || !one.Oldest.IsZero() && one.Oldest.Before(before) {
+				oldest[one.Store] = one.Oldest
+			}
 		}
 	}
-	stats.Stores = append(stats.Stores, whole)
+	for _, m := range e.members() {
+		if m.failure != nil {
+			stats.Stores = append(stats.Stores, StoreStats{Name: m.name, Quarantined: true, Failure: m.failure.Error()})
+			continue
+		}
+		one := storeStats(m.name, m.store.Stats())
+		one.Oldest = oldest[m.name]
+		stats.Stores = append(stats.Stores, one)
+	}
+	for _, x := range e.Exchanges() {
+		e.mu.RLock()
+		stats.Exchanges = append(stats.Exchanges, ExchangeStats{Name: x.name, Kind: x.options.Kind.String(), Transient: x.options.Transient, Bindings: len(x.bindings)})
+		e.mu.RUnlock()
+	}
 	return stats
 }
 
@@ -94,9 +148,18 @@ func storeStats(name string, s store.Stats) StoreStats {
 
 // Stats describes the queue.
 func (q *Queue) Stats() (QueueStats, error) {
-	s, err := q.queue.Stats()
-	if err != nil {
+	var s store.QueueStats
+	if err := q.d.use(func(queue *store.Queue) (err error) {
+		s, err = queue.Stats()
+		return err
+	}); err != nil {
 		return QueueStats{}, err
 	}
-	return QueueStats{Name: q.name, Store: defaultStore, Messages: s.Messages, Claimed: s.Claimed, LiveBytes: s.LiveBytes, Oldest: s.Oldest}, nil
+	options := q.Options()
+	return QueueStats{
+		Name: q.Name(), Topic: q.d.address.Topic, Store: q.Store(),
+		Transient: options.Transient, Prioritized: options.Prioritized, Attributes: options.Attributes,
+		Messages: s.Messages, Claimed: s.Claimed, Withheld: s.Withheld, LiveBytes: s.LiveBytes, Oldest: s.Oldest,
+		TransientMessages: s.Spooled, TransientBytes: s.SpooledBytes,
+	}, nil
 }

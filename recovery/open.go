@@ -11,8 +11,11 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"path/filepath"
 
 	"github.com/ketedb/kete/index"
+	"github.com/ketedb/kete/internal/catalog"
+	"github.com/ketedb/kete/internal/fault"
 	"github.com/ketedb/kete/internal/handle"
 	"github.com/ketedb/kete/internal/layout"
 	"github.com/ketedb/kete/internal/state"
@@ -99,6 +102,9 @@ func (s *Store) load() error {
 	copies, err := s.readManifests()
 	if err != nil {
 		return err
+	}
+	if name, ok := copies[0].state.Values[catalog.NameKey]; ok && name != filepath.Base(s.dir) {
+		return fmt.Errorf("%w: the folder %s holds a store named %q", fault.ErrConflict, s.dir, name)
 	}
 	s.Sequence = copies[0].sequence
 	from, x, doubt := s.pickStart(copies)

@@ -19,6 +19,7 @@ var (
 	ErrClosed        = errors.New("closed")
 	ErrReadOnly      = errors.New("opened read-only")
 	ErrDamaged       = errors.New("damaged")
+	ErrQuarantined   = errors.New("quarantined")
 	ErrUnsupported   = errors.New("written by a newer release of kete")
 	ErrIndeterminate = errors.New("the write may or may not be stored")
 )

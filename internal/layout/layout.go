@@ -1,7 +1,10 @@
 // Package layout names the files of a kete directory.
 package layout
 
-import "path/filepath"
+import (
+	"path/filepath"
+	"regexp"
+)
 
 // Lock is the file that an opener of dir locks.
 func Lock(dir string) string { return filepath.Join(dir, "LOCK") }
@@ -22,3 +25,11 @@ func Index(store string) string { return filepath.Join(store, "index.db") }
 func Manifests(store string) [2]string {
 	return [2]string{filepath.Join(Journal(store), "manifest.a"), filepath.Join(Journal(store), "manifest.b")}
 }
+
+// Scratch is the folder for transient messages that memory has no room for.
+func Scratch(dir string) string { return filepath.Join(dir, "scratch") }
+
+var own = regexp.MustCompile(`^(journal|index\.db.*|manifest\.[ab](\.tmp)?|\d{10}\.log(\.spare|\.\d+\.torn)?(\.tmp)?)$`)
+
+// Foreign reports whether kete did not make a name in a store's folders.
+func Foreign(name string) bool { return !own.MatchString(name) }

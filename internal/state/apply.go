@@ -20,15 +20,26 @@ func (s *State) Apply(c *command.Command, at journal.Location) {
 		s.place(c, at)
 	case command.Lease:
 		s.Lease.Floor, s.Lease.Ceiling = c.Floor, c.Ceiling
-	case command.Set:
-		s.Values[c.Key], s.changedValues[c.Key] = c.Value, struct{}{}
-	case command.Unset:
-		delete(s.Values, c.Key)
-		s.changedValues[c.Key] = struct{}{}
+	case command.Set, command.Unset:
+		s.setValue(c)
 	case command.Delete, command.Purge, command.Ack, command.Requeue:
 		if q := s.Queues[c.Queue]; q != nil {
 			s.change(q, c)
 		}
+	}
+}
+
+func (s *State) setValue(c *command.Command) {
+	if _, noted := s.changedValues[c.Key]; !noted {
+		_, s.changedValues[c.Key] = s.Values[c.Key]
+	}
+	if c.Kind == command.Set {
+		s.Values[c.Key] = c.Value
+		return
+	}
+	delete(s.Values, c.Key)
+	if inSnapshot := s.changedValues[c.Key]; !inSnapshot {
+		delete(s.changedValues, c.Key)
 	}
 }
 
@@ -91,8 +102,8 @@ func (s *State) remove(q *Queue) {
 
 func (s *State) purge(q *Queue) {
 	s.ReleaseAll(q)
-	q.Pending, q.Ready, q.Returned, q.Requeues = idset.Set{}, idset.Set{}, idset.Set{}, nil
-	if s.Index != nil {
+	q.Pending, q.Spooled, q.Ready, q.Returned, q.Requeues = idset.Set{}, idset.Set{}, idset.Set{}, idset.Set{}, nil
+	if s.Index != nil && !q.Definition.Transient {
 		s.Index.Drop(q.Number)
 	}
 }
@@ -113,7 +124,7 @@ func (s *State) place(c *command.Command, at journal.Location) {
 			continue
 		case c.Kind == command.Publish && q.Pending.Add(t.ID):
 			q.Ready.Add(t.ID)
-			s.sawSequence(q, Sequence(t.ID))
+			s.SawID(q, t.ID)
 		case q.Pending.Has(t.ID):
 			s.unplace(q, t.ID)
 			s.Touch(q)

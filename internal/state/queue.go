@@ -31,7 +31,8 @@ type Queue struct {
 	Deleted       bool
 
 	Pending  idset.Set // in the journal
-	Ready    idset.Set // pending and not out to a cursor
+	Spooled  idset.Set // pending too, but only until the process ends
+	Ready    idset.Set // pending, and neither out to a cursor nor withheld
 	Returned idset.Set // were out to a cursor before
 	Requeues map[uint64]uint32
 	Holdings []Holding // by file
@@ -47,10 +48,28 @@ type Holding struct {
 }
 
 // Has reports whether id is pending.
-func (q *Queue) Has(id uint64) bool { return q.Pending.Has(id) }
+func (q *Queue) Has(id uint64) bool { return q.Pending.Has(id) || q.Spooled.Has(id) }
 
 // Len counts the pending messages.
-func (q *Queue) Len() int64 { return q.Pending.Len() }
+func (q *Queue) Len() int64 { return q.Pending.Len() + q.Spooled.Len() }
+
+// Next returns the least pending id at or above from.
+func (q *Queue) Next(from uint64) (uint64, bool) {
+	id, ok := q.Pending.Next(from)
+	if other, found := q.Spooled.Next(from); found && (!ok || other < id) {
+		return other, true
+	}
+	return id, ok
+}
+
+// Unspool removes a message that is not in the journal, if id is one.
+func (q *Queue) Unspool(id uint64) bool {
+	if !q.Spooled.Remove(id) {
+		return false
+	}
+	q.forget(id)
+	return true
+}
 
 // NextSequence is above every sequence number that q has given out.
 func (q *Queue) NextSequence() uint64 { return q.next }

@@ -24,7 +24,7 @@ func (s *State) Snapshot(layout *journal.Layout, whole bool) []byte {
 	for _, q := range queues {
 		q.changed = false
 	}
-	s.changedQueues, s.changedValues = nil, map[string]struct{}{}
+	s.changedQueues, s.changedValues = nil, map[string]bool{}
 	if whole {
 		queues = slices.DeleteFunc(s.SortedQueues(), func(q *Queue) bool { return q.Definition.Transient })
 		keys = slices.Sorted(maps.Keys(s.Values))
@@ -32,7 +32,7 @@ func (s *State) Snapshot(layout *journal.Layout, whole bool) []byte {
 
 	b = wire.AppendLen(b, len(queues))
 	for _, q := range queues {
-		b = appendPresence(wire.AppendUint(b, q.Number), !q.Deleted)
+		b = wire.AppendBool(wire.AppendUint(b, q.Number), !q.Deleted)
 		if !q.Deleted {
 			b = q.append(b)
 		}
@@ -40,7 +40,7 @@ func (s *State) Snapshot(layout *journal.Layout, whole bool) []byte {
 	b = wire.AppendLen(b, len(keys))
 	for _, key := range keys {
 		value, present := s.Values[key]
-		if b = appendPresence(wire.AppendBytes(b, key), present); present {
+		if b = wire.AppendBool(wire.AppendBytes(b, key), present); present {
 			b = wire.AppendBytes(b, value)
 		}
 	}
@@ -51,13 +51,6 @@ func (s *State) Snapshot(layout *journal.Layout, whole bool) []byte {
 // subscriptions.
 func (s *State) SortedQueues() []*Queue {
 	return slices.SortedFunc(maps.Values(s.Queues), func(a, b *Queue) int { return cmp.Compare(a.Number, b.Number) })
-}
-
-func appendPresence(b []byte, present bool) []byte {
-	if present {
-		return append(b, 1)
-	}
-	return append(b, 0)
 }
 
 func appendLayout(b []byte, layout *journal.Layout) []byte {

@@ -29,14 +29,14 @@ type State struct {
 	Emptied uint32
 
 	changedQueues []*Queue
-	changedValues map[string]struct{}
+	changedValues map[string]bool // and whether the last snapshot has them
 }
 
 // New returns the state of an empty store.
 func New() *State {
 	return &State{
 		Queues: map[uint64]*Queue{}, NextQueue: 1, Values: map[string]string{},
-		Lease: Lease{Floor: 1}, changedValues: map[string]struct{}{},
+		Lease: Lease{Floor: 1}, changedValues: map[string]bool{},
 	}
 }
 
@@ -55,17 +55,20 @@ func (l *Lease) Forfeit() { l.Floor, l.Ceiling = max(l.Floor, l.Ceiling), 0 }
 // TakeID returns the id for a new message in q.
 func (s *State) TakeID(q *Queue, priority uint8) uint64 {
 	id := max(q.next, s.Lease.Floor)
-	s.sawSequence(q, id)
+	s.SawID(q, id)
 	if q.Definition.Prioritized {
 		id |= uint64(^priority) << sequenceBits
 	}
 	return id
 }
 
-func (s *State) sawSequence(q *Queue, sequence uint64) {
-	q.next = max(q.next, sequence+1)
-	s.Lease.High = max(s.Lease.High, sequence+1)
-	s.Touch(q)
+// SawID keeps q from giving out id, or any before it.
+func (s *State) SawID(q *Queue, id uint64) {
+	q.next = max(q.next, Sequence(id)+1)
+	if !q.Definition.Transient {
+		s.Lease.High = max(s.Lease.High, q.next)
+		s.Touch(q)
+	}
 }
 
 // Touch puts q into the next snapshot of changes.

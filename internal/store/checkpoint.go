@@ -91,6 +91,7 @@ func (s *Store) takeSnapshot() (*snapshot, error) {
 		} else {
 			snap.unused = append(snap.unused, f.Number)
 			delete(s.collector.stuck, f.Number)
+			delete(s.collector.measured, f.Number)
 		}
 	}
 	layout.Files = kept
@@ -100,7 +101,7 @@ func (s *Store) takeSnapshot() (*snapshot, error) {
 	c.unsavedBytes += s.state.Index.TailBytes()
 	snap.unlogged = c.unlogged
 	s.state.Index.Freeze(s.state.PendingWord)
-	c.dirty, c.checkpointDue, c.sinceCheckpoint = false, false, 0
+	c.dirty, c.checkpointDue, c.sinceCheckpoint, c.embedBytes = false, false, 0, 0
 	return snap, nil
 }
 
@@ -113,7 +114,7 @@ func (snap *snapshot) write(w *manifest.Writer) error {
 
 // commitIndex cannot fail a checkpoint: an index that is behind is rebuilt.
 func (s *Store) commitIndex(stamp uint64) {
-	err := s.state.Index.Commit(stamp, nil)
+	err := s.state.Index.Commit(stamp, s.embedder())
 	if errors.Is(err, fault.ErrFull) {
 		// Its entries stay in memory, so no more may come.
 		s.logFailure("giving up the reserve", s.env.reserve.Spend(reserve.Working))

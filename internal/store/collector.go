@@ -19,6 +19,7 @@ type collector struct {
 
 	activeFile      uint32
 	sinceCheckpoint int64 // bytes to replay
+	embedBytes      int64 // that the next checkpoint will copy into the index
 	sinceReview     int64 // bytes written or acknowledged
 	manifestBytes   int64
 	refusedBytes    int64 // of the last publish, while the quota has no room for it
@@ -27,7 +28,9 @@ type collector struct {
 	failure         error // of the last step
 	indexFailure    error // of the last checkpoint
 	stuck           map[uint32]bool
+	measured        map[uint32]measurement
 	stuckBytes      int64 // dead, in stuck files
+	hiddenBytes     int64 // live, beyond what the ledger says
 	reported        shared
 	done            gc.Report
 	checkpoints     int64
@@ -51,9 +54,9 @@ const replayBytes = 64 << 20
 // The promised bound is 1.5 x live + 8 files. Under load compaction starts
 // close to it, since waiting lets more die before it is copied; the other
 // files go to spares, the active file, the reserve and copies in flight.
-func (s *Store) loadPolicy() gc.Policy { return gc.Policy{DeadPerLive: 0.45, Slack: 2 * s.fileSize} }
+func (s *Store) loadPolicy() gc.Policy { return gc.Policy{DeadPerLive: 0.42, Slack: 2 * s.fileSize} }
 func (s *Store) stallPolicy() gc.Policy {
-	return gc.Policy{DeadPerLive: 0.46, Slack: 4 * s.fileSize}
+	return gc.Policy{DeadPerLive: 0.43, Slack: 7 * s.fileSize / 2}
 }
 func (s *Store) restPolicy() gc.Policy {
 	return gc.Policy{DeadPerLive: 0.3, Slack: 32 << 10, EndActive: true}
@@ -92,17 +95,17 @@ func (s *Store) noteEmptied(file uint32) {
 func (s *Store) review() {
 	c := &s.collector
 	c.sinceReview = 0
-	total, live := s.journal.Bytes(), s.state.Ledger.Total().Bytes
+	total, live := s.journal.Bytes(), s.state.Ledger.Total().Bytes+c.hiddenBytes
 	s.report(shared{journal: total, manifests: c.manifestBytes, spares: int64(s.journal.Spares())})
 	dead := total - live - c.stuckBytes
 
 	// All stores share the limit for index entries; those with many make room.
 	tails, limit := s.env.cache.TailBytes(), s.env.tailLimit()
 	large := tails > limit && s.state.Index.TailBytes() >= tails/(2*s.env.stores.Load())
-	if large || c.sinceCheckpoint > replayBytes || s.state.IndexDoubt != nil {
+	if large || c.embedBytes > limit/2 || c.sinceCheckpoint > replayBytes || s.state.IndexDoubt != nil {
 		c.checkpointDue = true
 	}
-	c.behind = dead > s.stallPolicy().Allowance(live) || large && tails > 2*limit || c.sinceCheckpoint > 4*replayBytes
+	c.behind = dead > s.stallPolicy().Allowance(live) || large && tails > 2*limit || c.embedBytes > limit || c.sinceCheckpoint > 4*replayBytes
 	c.behind = c.behind && !c.backingOff
 	if c.refusedBytes > 0 && c.refusedBytes <= s.quotaLeft() {
 		c.refusedBytes = 0
@@ -182,12 +185,15 @@ func (s *Store) plan(policy gc.Policy, lastFile uint32) gc.Plan {
 	c := &s.collector
 	described := s.journal.Files()
 	files := make([]gc.File, len(described))
-	c.stuckBytes = 0
+	c.stuckBytes, c.hiddenBytes = 0, 0
 	for i, f := range described {
 		files[i] = gc.File{
 			Number: f.Number, Bytes: int64(f.End), Live: s.state.Ledger.File(f.Number),
 			Active: i == len(files)-1, Stuck: c.stuck[f.Number] || f.Number > lastFile,
 		}
+		hidden := c.measured[f.Number].hidden(files[i].Live)
+		files[i].Live.Bytes += hidden
+		c.hiddenBytes += hidden
 		if c.stuck[f.Number] && files[i].Live.Messages > 0 {
 			c.stuckBytes += files[i].Bytes - files[i].Live.Bytes
 		}
@@ -219,7 +225,7 @@ func (s *Store) step(ctx context.Context, policy gc.Policy, lastFile uint32) (re
 	s.mu.Unlock()
 
 	if due {
-		report, err = s.carryOut(ctx, plan)
+		report, err = s.carryOut(ctx, plan, policy)
 		removed, checkpointErr := s.checkpoint()
 		report, err = report.Plus(removed), errors.Join(err, checkpointErr)
 	}

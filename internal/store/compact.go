@@ -35,7 +35,7 @@ const (
 
 // carryOut does the copying of a plan, or its first part. The files go at the
 // next checkpoint. The caller holds upkeep.
-func (s *Store) carryOut(ctx context.Context, plan gc.Plan) (report gc.Report, err error) {
+func (s *Store) carryOut(ctx context.Context, plan gc.Plan, policy gc.Policy) (report gc.Report, err error) {
 	if plan.EndActive {
 		if err := s.journal.Rotate(); err != nil {
 			return report, s.afterRefusal(err)
@@ -45,7 +45,7 @@ func (s *Store) carryOut(ctx context.Context, plan gc.Plan) (report gc.Report, e
 		if i == filesPerStep || report.BytesCopied >= s.fileSize/2 || i > 0 && s.isTight() {
 			break
 		}
-		one, err := s.compact(ctx, number)
+		one, err := s.compact(ctx, number, policy)
 		if report = report.Plus(one); err != nil {
 			return report, s.afterRefusal(err)
 		}
@@ -70,8 +70,9 @@ func (s *Store) afterRefusal(err error) error {
 // compact sends the live records of a file through the commit path again. A
 // damaged one is never copied, which would give it a fresh checksum: its file
 // stays until that message is acknowledged.
-func (s *Store) compact(ctx context.Context, number uint32) (report gc.Report, err error) {
+func (s *Store) compact(ctx context.Context, number uint32, policy gc.Policy) (report gc.Report, err error) {
 	var c command.Command
+	var measured bool
 	var burst int64
 	for found, err := range s.journal.Scan(journal.Position{File: number}) {
 		if err != nil {
@@ -79,6 +80,12 @@ func (s *Store) compact(ctx context.Context, number uint32) (report gc.Report, e
 		}
 		if found.Flaw != journal.Sound || c.Decode(found.Head) != nil || !c.Kind.CarriesMessage() {
 			continue
+		}
+		if len(c.Targets) > 1 && !measured {
+			if worthIt, err := s.measure(number, policy); err != nil || !worthIt {
+				return report, errors.Join(err, s.journal.Barrier(false).Wait())
+			}
+			measured = true
 		}
 		copied, emptied, err := s.relocate(&c, &found.Record)
 		if report.BytesCopied += copied; err != nil {

@@ -8,10 +8,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/ketedb/kete/internal/command"
 	"github.com/ketedb/kete/internal/fault"
 	"github.com/ketedb/kete/internal/idset"
-	"github.com/ketedb/kete/journal"
 )
 
 // Cursor is one consumer of a queue.
@@ -26,6 +24,7 @@ type Cursor struct {
 	held    idset.Set
 	pruneAt int64
 	closed  bool
+	heir    *Cursor // in the store that the queue has moved to
 }
 
 // Cursor returns a new consumer.
@@ -74,7 +73,9 @@ func (c *Cursor) take(d *Delivery, w *wait) (bool, error) {
 		case errors.Is(err, fault.ErrDamaged), errors.Is(err, fault.ErrUnsupported), p.written != nil && p.written.Wait() != nil:
 			return false, err // it stays claimed, so the next call goes on
 		default:
-			_ = c.Release([]uint64{p.id}) // a closed cursor has released it
+			c.queue.store.mu.Lock()
+			c.release([]uint64{p.id})
+			c.queue.store.mu.Unlock()
 			return false, err
 		}
 	}
@@ -95,7 +96,7 @@ func (c *Cursor) claim(w *wait) (place, bool, error) {
 	if err := c.usable(); err != nil {
 		return place{}, false, err
 	}
-	id, ok := firstBelow(&q.state.Ready, 0, q.horizon())
+	id, ok := firstBelow(q.state.Ready.Next, 0, q.horizon())
 	if !ok {
 		return place{}, false, q.prepareWait(w)
 	}
@@ -105,11 +106,8 @@ func (c *Cursor) claim(w *wait) (place, bool, error) {
 
 	// The lease is what marks this message as redelivered after a crash. A
 	// store that cannot write any more should still give up its messages.
-	if s.state.Lease.Ceiling == 0 {
-		_ = s.extendLease(1)
-	}
-	if inFlight(s.lease) {
-		p.lease = s.lease
+	if p.spooled == nil && s.lease.confirmed == 0 {
+		p.lease, _ = s.coverIDs()
 	}
 	return p, true, nil
 }
@@ -133,17 +131,24 @@ func (q *Queue) prepareWait(w *wait) error {
 	return nil
 }
 
+const minPrune = 1024
+
+// register tells the queue of a cursor that is about to hold messages.
+func (c *Cursor) register() {
+	q := c.queue
+	if q.cursors == nil {
+		q.cursors = map[*Cursor]struct{}{}
+	}
+	q.cursors[c], c.pruneAt = struct{}{}, minPrune
+}
+
 func (c *Cursor) hold(id uint64) {
-	const minPrune = 1024
 	q := c.queue
 	if c.pruneAt == 0 {
-		if q.cursors == nil {
-			q.cursors = map[*Cursor]struct{}{}
-		}
-		q.cursors[c] = struct{}{}
+		c.register()
 	}
 	if c.held.Len() >= c.pruneAt {
-		c.held = c.held.Within(&q.state.Pending)
+		c.held = c.held.Within(&q.state.Pending, &q.state.Spooled)
 		c.pruneAt = 2*c.held.Len() + minPrune
 	}
 	c.held.Add(id)
@@ -175,35 +180,51 @@ func (c *Cursor) giveBack(ids []uint64, counted bool) error {
 			return err
 		}
 	}
-	for _, id := range ids {
-		c.held.Remove(id)
-		q.state.Ready.Add(id)
-		q.state.Returned.Add(id)
-	}
-	s.state.Touch(q.state)
-	q.notify()
+	c.release(ids)
 	return nil
+}
+
+// release needs Store.mu.
+func (c *Cursor) release(ids []uint64) {
+	for _, id := range ids {
+		if c.held.Remove(id) {
+			c.queue.putBack(id)
+		}
+	}
+	c.queue.notify()
+}
+
+// putBack follows a message's time with a cursor.
+func (q *Queue) putBack(id uint64) {
+	if !q.state.Has(id) {
+		return
+	}
+	if !q.withheld.Has(id) {
+		q.state.Ready.Add(id)
+	}
+	q.state.Returned.Add(id)
+	q.store.state.Touch(q.state)
 }
 
 func (q *Queue) countRequeues(ids []uint64) error {
 	stage := newStage()
 	defer stage.recycle()
-	for chunk := range slices.Chunk(ids, command.MaxIDs) {
-		counts := make([]uint32, len(chunk))
-		for i, id := range chunk {
-			counts[i] = min(q.state.Requeues[id], math.MaxInt32-1) + 1
-		}
-		stage.add(command.Command{Kind: command.Requeue, Queue: q.state.Number, IDs: chunk, Counts: counts}, journal.Body{})
+	journalled := partition(ids, q.state.Pending.Has)
+	next := func(id uint64) uint32 { return min(q.state.Requeues[id], math.MaxInt32-1) + 1 }
+	stage.addRequeues(q.state.Number, journalled, next)
+	if err := q.store.recordSoon(stage); err != nil {
+		return err
 	}
-	return q.store.recordSoon(stage)
+	for _, id := range ids[len(journalled):] {
+		q.state.SetRequeues(id, next(id))
+	}
+	return nil
 }
 
 func (c *Cursor) releaseAll() {
 	q := c.queue
-	if held := c.held.Within(&q.state.Pending); held.Len() > 0 {
-		q.state.Ready.AddAll(&held)
-		q.state.Returned.AddAll(&held)
-		q.store.state.Touch(q.state)
+	for id := range c.held.All() {
+		q.putBack(id)
 	}
 	c.held, c.pruneAt = idset.Set{}, 0
 	delete(q.cursors, c)
@@ -217,6 +238,9 @@ func (c *Cursor) Close() error {
 	c.reader.release(s.env)
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if !c.closed && q.frozen {
+		return ErrMoved
+	}
 	if !c.closed && !s.closed {
 		c.releaseAll()
 		q.notify()

@@ -10,6 +10,7 @@ import (
 	"github.com/ketedb/kete/internal/handle"
 	"github.com/ketedb/kete/internal/layout"
 	"github.com/ketedb/kete/internal/reserve"
+	"github.com/ketedb/kete/internal/spool"
 	"github.com/ketedb/kete/internal/vfs"
 )
 
@@ -22,12 +23,15 @@ type Env struct {
 	// same file operations in every run.
 	Manual bool
 
+	Spool *spool.Spool
+
 	budget    int64
 	handles   *handle.Pool
 	cache     *index.Cache
 	reserve   *reserve.Reserve
 	workers   chan struct{} // a slot for each store that is doing upkeep
 	stores    atomic.Int64
+	serials   atomic.Uint64
 	spares    atomic.Int64
 	readAhead atomic.Int64
 }
@@ -35,6 +39,7 @@ type Env struct {
 // The memory budget is divided by these. The rest is for write groups, pending
 // sets and the garbage collector's headroom.
 const (
+	budgetPerSpool     = 3
 	budgetPerCache     = 8
 	budgetPerTail      = 6 // publishers wait at twice that
 	budgetPerReadAhead = 16
@@ -47,14 +52,19 @@ const (
 )
 
 // NewEnv prepares for the stores in dir.
-func NewEnv(fsys vfs.FS, dir string, budget int64, logger *slog.Logger) *Env {
-	return &Env{
+func NewEnv(fsys vfs.FS, dir string, budget, scratchBytes int64, logger *slog.Logger) *Env {
+	e := &Env{
 		FS: fsys, Logger: logger, budget: budget,
 		handles: handle.NewPool(maxOpenFiles),
 		cache:   index.NewCache(budget / budgetPerCache),
 		reserve: reserve.New(fsys, layout.Reserve(dir)),
 		workers: make(chan struct{}, max(4, runtime.GOMAXPROCS(0)/2)),
 	}
+	e.Spool = spool.New(spool.Options{
+		FS: fsys, Handles: e.handles, Dir: layout.Scratch(dir),
+		Memory: budget / budgetPerSpool, MaxBytes: scratchBytes, Admit: e.reserve.Fill,
+	})
+	return e
 }
 
 func (e *Env) tailLimit() int64  { return e.budget / budgetPerTail }
@@ -75,6 +85,7 @@ type Options struct {
 	FileSize     int64
 	Sync         SyncMode
 	SyncInterval time.Duration
+	EmbedBelow   int
 	MaxBytes     int64
 	ArchiveDir   string
 }

@@ -32,8 +32,8 @@ func (s *Store) Files() ([]File, error) {
 	holders := map[uint32][]Holder{}
 	for _, q := range s.Queues() {
 		held, err := q.holdings()
-		if errors.Is(err, fault.ErrNotFound) {
-			continue // deleted meanwhile
+		if errors.Is(err, fault.ErrNotFound) || errors.Is(err, ErrMoved) {
+			continue // gone meanwhile
 		} else if err != nil {
 			return nil, err
 		}
@@ -57,7 +57,10 @@ func (s *Store) Files() ([]File, error) {
 
 func (q *Queue) holdings() (map[uint32]*Holder, error) {
 	held := map[uint32]*Holder{}
-	for p, err := range q.places() {
+	for p, err := range q.places(&Walk{}) {
+		if p.spooled != nil {
+			continue
+		}
 		if err == nil {
 			p, err = q.withoutDoubt(p)
 		}

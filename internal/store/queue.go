@@ -12,6 +12,7 @@ import (
 	"github.com/ketedb/kete/internal/fault"
 	"github.com/ketedb/kete/internal/idset"
 	"github.com/ketedb/kete/internal/reserve"
+	"github.com/ketedb/kete/internal/spool"
 	"github.com/ketedb/kete/internal/state"
 	"github.com/ketedb/kete/journal"
 )
@@ -20,10 +21,16 @@ import (
 type Queue struct {
 	store       *Store
 	state       *state.Queue
+	serial      uint64
 	unconfirmed []arrival     // oldest first
 	wake        chan struct{} // closed at the next change, if a cursor waits
 	cursors     map[*Cursor]struct{}
 	resolved    uint64
+	spool       *spool.Queue // nil until it is needed
+	withheld    idset.Set    // for a batch that is not decided or not applied
+	expiry      expiry
+	frozen      bool   // a move is ending
+	heir        *Queue // in the store that it has moved to
 }
 
 // arrival is the first of the messages that one group brings to a queue.
@@ -31,6 +38,13 @@ type arrival struct {
 	commit   *journal.Commit
 	sequence uint64
 }
+
+func (s *Store) newQueue(st *state.Queue) *Queue {
+	return &Queue{store: s, state: st, serial: s.env.serials.Add(1)}
+}
+
+// Serial tells q from every other queue of this process's Env, but its heirs.
+func (q *Queue) Serial() uint64 { return q.serial }
 
 // Queues returns the store's queues, oldest first.
 func (s *Store) Queues() []*Queue {
@@ -46,22 +60,37 @@ func (s *Store) Declare(d *command.Definition) (*Queue, Ticket, error) {
 	if err := s.writable(); err != nil {
 		return nil, Ticket{}, err
 	}
-	if err := s.env.reserve.Fill(); err != nil {
-		return nil, Ticket{}, err
+	if d.Parent != 0 && s.queues[d.Parent] == nil {
+		return nil, Ticket{}, fmt.Errorf("the topic was deleted: %w", fault.ErrNotFound)
 	}
-	// The lease rides along, so that the first publish need not wait for it.
-	if err := s.extendLease(1); err != nil {
-		return nil, Ticket{}, err
+	if !d.Transient {
+		if err := s.env.reserve.Fill(); err != nil {
+			return nil, Ticket{}, err
+		}
+		// The lease rides along, so that the first publish need not wait for it.
+		if _, err := s.coverIDs(); err != nil {
+			return nil, Ticket{}, err
+		}
 	}
 	number := s.state.NextQueue
-	commit, err := s.recordOne(command.Command{Kind: command.Declare, Queue: number, Definition: d}, s.options.Sync == SyncAlways, noReserve)
+	ticket, err := s.change(d, command.Command{Kind: command.Declare, Queue: number, Definition: d}, noReserve)
 	if err != nil {
 		return nil, Ticket{}, err
 	}
-	q := &Queue{store: s, state: s.state.Queues[number]}
+	q := s.newQueue(s.state.Queues[number])
 	s.queues[number] = q
-	return q, Ticket{commit}, nil
+	return q, ticket, nil
 }
+
+// Empty reports whether the store has no queue at all.
+func (s *Store) Empty() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.queues) == 0
+}
+
+// Number names q in its store, for good.
+func (q *Queue) Number() uint64 { return q.state.Number }
 
 // Store returns the store that holds q.
 func (q *Queue) Store() *Store { return q.store }
@@ -74,41 +103,41 @@ func (q *Queue) Definition() *command.Definition {
 }
 
 // Len counts the pending messages.
-func (q *Queue) Len() int64 {
+func (q *Queue) Len() (int64, error) {
 	q.store.mu.Lock()
 	defer q.store.mu.Unlock()
-	return q.state.Len()
+	if q.heir != nil {
+		return 0, ErrMoved
+	}
+	return q.state.Len(), nil
 }
 
 func (q *Queue) gone() error {
+	if q.state.Definition.Topic {
+		return fmt.Errorf("topic %q was deleted: %w", q.state.Definition.Name, fault.ErrNotFound)
+	}
 	return fmt.Errorf("queue %q was deleted: %w", q.state.Definition.Name, fault.ErrNotFound)
 }
 
-func (q *Queue) usable() error {
-	if err := q.store.usable(); err != nil || !q.state.Deleted {
-		return err
-	}
-	return q.gone()
-}
-
-func (q *Queue) writable() error {
-	if err := q.store.writable(); err != nil {
-		return err
-	}
-	return q.usable()
-}
-
-func (q *Queue) requirePending(ids []uint64) error {
-	if q.state.Deleted {
+// absent tells why q takes no change, if that is for its own sake.
+func (q *Queue) absent() error {
+	switch {
+	case q.frozen:
+		return ErrMoved
+	case q.state.Deleted:
 		return q.gone()
-	}
-	for _, id := range ids {
-		if !q.state.Has(id) {
-			return fmt.Errorf("%w: message %d is not pending in queue %q", fault.ErrConflict, id, q.state.Definition.Name)
-		}
 	}
 	return nil
 }
+
+func (q *Queue) usable() error {
+	if q.heir != nil || q.state.Deleted {
+		return q.absent()
+	}
+	return q.store.usable()
+}
+
+func (q *Queue) writable() error { return cmp.Or(q.absent(), q.store.writable()) }
 
 // Ack acknowledges those of ids that are pending, and may reorder ids. The
 // record goes out with the next group.
@@ -126,12 +155,33 @@ func (q *Queue) ack(ids []uint64) (outruns bool, err error) {
 	defer stage.recycle()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := cmp.Or(s.awaitPipeline(context.Background(), false), q.usable()); err != nil {
+	if err := s.awaitPipeline(context.Background(), false); err != nil || q.writable() != nil {
+		return false, cmp.Or(q.writable(), err)
+	}
+	stage.addAck(q.state.Number, partition(ids, q.state.Pending.Has))
+	if err := s.recordSoon(stage); err != nil {
 		return false, err
 	}
-	stage.addAck(q.state.Number, partition(ids, q.state.Has))
-	err = s.recordSoon(stage)
-	return err == nil && s.collector.behind, err
+	q.unspool(ids)
+	return s.collector.behind && len(stage.commands) > 0, nil
+}
+
+// unspool removes those of ids that are in the spool.
+func (q *Queue) unspool(ids []uint64) {
+	if q.state.Spooled.Len() == 0 {
+		return
+	}
+	for _, id := range ids {
+		if q.state.Unspool(id) {
+			q.store.env.Spool.Remove(q.spool, id)
+		}
+	}
+}
+
+func (q *Queue) dropSpool() {
+	if q.spool != nil {
+		q.store.env.Spool.Drop(q.spool)
+	}
 }
 
 // partition moves the ids that pass to the front, and returns them.
@@ -146,18 +196,6 @@ func partition(ids []uint64, pass func(uint64) bool) []uint64 {
 	return ids[:n]
 }
 
-// recordSoon records commands that nobody waits for.
-func (s *Store) recordSoon(stage *stage) error {
-	if len(stage.commands) == 0 {
-		return nil
-	}
-	if _, err := s.recordIfRoom(stage); err != nil {
-		return err
-	}
-	s.arm(&s.alarms.flush, flushDelay, (*Store).flushNow)
-	return nil
-}
-
 // Purge drops all pending messages, and counts them.
 func (q *Queue) Purge() (int64, Ticket, error) {
 	s := q.store
@@ -167,28 +205,42 @@ func (q *Queue) Purge() (int64, Ticket, error) {
 		return 0, Ticket{}, err
 	}
 	n := q.state.Len()
-	commit, err := s.recordOne(command.Command{Kind: command.Purge, Queue: q.state.Number}, s.options.Sync == SyncAlways, reserve.Last)
+	ticket, err := s.change(q.state.Definition, command.Command{Kind: command.Purge, Queue: q.state.Number}, reserve.Last)
 	if err != nil {
 		return 0, Ticket{}, err
 	}
-	return n, Ticket{commit}, nil
+	q.dropSpool()
+	return n, ticket, nil
 }
 
-// Delete drops the queue and its messages.
+// Delete drops the queue and its messages, or the topic and its subscriptions.
 func (q *Queue) Delete() (Ticket, error) {
 	s := q.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := q.writable(); err != nil {
-		return Ticket{}, err
+	if err := s.writable(); err != nil || q.state.Deleted {
+		return Ticket{}, cmp.Or(err, q.gone())
 	}
-	commit, err := s.recordOne(command.Command{Kind: command.Delete, Queue: q.state.Number}, s.options.Sync == SyncAlways, reserve.Last)
+	family := q.family()
+	ticket, err := s.change(q.state.Definition, command.Command{Kind: command.Delete, Queue: q.state.Number}, reserve.Last)
 	if err != nil {
 		return Ticket{}, err
 	}
-	delete(s.queues, q.state.Number)
-	q.dismiss()
-	return Ticket{commit}, nil
+	for _, member := range family {
+		delete(s.queues, member.state.Number)
+		member.dropSpool()
+		member.dismiss()
+	}
+	return ticket, nil
+}
+
+// family returns q, and then its subscriptions.
+func (q *Queue) family() []*Queue {
+	family := []*Queue{q}
+	for _, subscription := range q.state.Subscriptions {
+		family = append(family, q.store.queues[subscription.Number])
+	}
+	return family
 }
 
 // dismiss takes back what is out to cursors, and wakes them to find out why.
@@ -206,9 +258,9 @@ func (q *Queue) notify() {
 	}
 }
 
-// arrived notes a message that is visible once commit is confirmed.
+// arrived notes a message that is visible once commit, if any, is confirmed.
 func (q *Queue) arrived(commit *journal.Commit, id uint64) {
-	if n := len(q.unconfirmed); n == 0 || q.unconfirmed[n-1].commit != commit {
+	if n := len(q.unconfirmed); commit != nil && (n == 0 || q.unconfirmed[n-1].commit != commit) {
 		q.horizon()
 		q.unconfirmed = append(q.unconfirmed, arrival{commit: commit, sequence: state.Sequence(id)})
 	}
@@ -228,9 +280,9 @@ func (q *Queue) horizon() uint64 {
 
 // firstBelow returns the first id of a set, from an id on, whose sequence
 // number is below a horizon.
-func firstBelow(ids *idset.Set, from, horizon uint64) (uint64, bool) {
+func firstBelow(next func(uint64) (uint64, bool), from, horizon uint64) (uint64, bool) {
 	for more := true; more; {
-		id, ok := ids.Next(from)
+		id, ok := next(from)
 		if !ok || state.Sequence(id) < horizon {
 			return id, ok
 		}

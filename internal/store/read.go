@@ -9,6 +9,7 @@ import (
 	"github.com/ketedb/kete/index"
 	"github.com/ketedb/kete/internal/envelope"
 	"github.com/ketedb/kete/internal/fault"
+	"github.com/ketedb/kete/internal/spool"
 	"github.com/ketedb/kete/internal/state"
 	"github.com/ketedb/kete/journal"
 )
@@ -18,13 +19,15 @@ type Delivery struct {
 	envelope.Message
 	ID          uint64
 	Stored      time.Time
+	Transient   bool
 	Redelivered bool
 	Requeues    int
 }
 
 // DamageError is a pending message that cannot be read.
 type DamageError struct {
-	ID uint64
+	Queue string
+	ID    uint64
 	journal.DamageError
 }
 
@@ -35,6 +38,8 @@ type place struct {
 	id          uint64
 	entry       index.Entry
 	doubt       error // the index could not tell
+	spooled     *spool.Queue
+	ready       bool
 	redelivered bool
 	requeues    int
 
@@ -45,11 +50,16 @@ type place struct {
 // locate needs mu.
 func (q *Queue) locate(id uint64) place {
 	s, st := q.store, q.state
-	p := place{id: id}
+	p := place{id: id, ready: st.Ready.Has(id)}
 	if len(st.Requeues) > 0 {
 		p.requeues = int(st.Requeues[id])
 	}
-	p.redelivered = p.requeues > 0 || state.Sequence(id) < s.state.Lease.Floor || st.Returned.Has(id) || !st.Ready.Has(id)
+	p.redelivered = p.requeues > 0 || st.Returned.Has(id) || !p.ready
+	if st.Spooled.Has(id) {
+		p.spooled = q.spool
+		return p
+	}
+	p.redelivered = p.redelivered || state.Sequence(id) < s.state.Lease.Floor
 	p.entry, p.doubt = s.state.Index.Get(st.Number, id)
 	p.written = s.relocation.covering(p.entry.At)
 	return p
@@ -62,7 +72,7 @@ func (q *Queue) find(id uint64) (place, error) {
 	if err := q.usable(); err != nil {
 		return place{}, err
 	}
-	if !q.state.Has(id) || state.Sequence(id) >= q.horizon() {
+	if !q.state.Has(id) || state.Sequence(id) >= q.horizon() && !q.state.Spooled.Has(id) {
 		return place{}, fmt.Errorf("message %d of queue %q: %w", id, q.state.Definition.Name, errNotPending)
 	}
 	return q.locate(id), nil
@@ -80,17 +90,19 @@ func (q *Queue) Get(id uint64, d *Delivery) error {
 
 // Browse yields the messages that are pending when it starts and still are at
 // their turn. It goes on after a damaged one. A Delivery is reused.
-func (q *Queue) Browse() iter.Seq2[*Delivery, error] {
+func (q *Queue) Browse(w *Walk) iter.Seq2[*Delivery, error] {
 	return func(yield func(*Delivery, error) bool) {
 		var r reader
 		defer r.release(q.store.env)
 		var d Delivery
-		for p, err := range q.places() {
+		for p, err := range q.places(w) {
 			if err == nil {
 				err = r.fetch(q, p, &d)
 			}
 			if errors.Is(err, errNotPending) {
 				continue
+			} else if errors.Is(err, ErrMoved) && p.id != 0 {
+				w.from = p.id
 			}
 			if !yield(&d, err) || err != nil && !errors.Is(err, fault.ErrDamaged) {
 				return
@@ -99,26 +111,50 @@ func (q *Queue) Browse() iter.Seq2[*Delivery, error] {
 	}
 }
 
+// Walk is a position in a pass over a queue, which can go on after ErrMoved.
+// The zero value is the start.
+type Walk struct {
+	from, horizon uint64
+	begun         bool
+}
+
+// begin needs Store.mu.
+func (w *Walk) begin(q *Queue) {
+	if !w.begun && q.heir == nil {
+		w.begun, w.horizon = true, min(q.horizon(), q.state.NextSequence())
+	}
+}
+
 // places walks the queue in order, and holds no lock between steps.
-func (q *Queue) places() iter.Seq2[place, error] {
+func (q *Queue) places(w *Walk) iter.Seq2[place, error] {
 	s := q.store
 	return func(yield func(place, error) bool) {
-		s.mu.Lock()
-		horizon := min(q.horizon(), q.state.NextSequence())
-		s.mu.Unlock()
-		for from := uint64(0); ; {
+		for {
 			s.mu.Lock()
 			var p place
-			id, ok := firstBelow(&q.state.Pending, from, horizon)
 			err := q.usable()
+			w.begin(q)
+			id, ok := firstBelow(q.state.Next, w.from, w.horizon)
 			if ok && err == nil {
-				p = q.locate(id)
+				p, w.from = q.locate(id), id+1
 			}
 			s.mu.Unlock()
 			if !ok && err == nil || !yield(p, err) || err != nil {
 				return
 			}
-			from = id + 1
 		}
 	}
+}
+
+// entryOf returns a message's index entry, wherever that is kept.
+func (q *Queue) entryOf(p place) (index.Entry, error) {
+	if p.spooled == nil {
+		p, err := q.withoutDoubt(p)
+		return p.entry, err
+	}
+	e, err := q.store.env.Spool.Entry(p.spooled, p.id)
+	if errors.Is(err, fault.ErrNotFound) {
+		err = errNotPending
+	}
+	return e, err
 }

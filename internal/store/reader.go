@@ -36,18 +36,26 @@ func (r *reader) release(env *Env) {
 	r.previous = journal.Location{}
 }
 
-// fetch reads the message at p, and follows it if compaction has moved it.
+// fetch reads the message at p.
 func (r *reader) fetch(q *Queue, p place, d *Delivery) error {
 	if p.lease != nil {
 		_ = p.lease.Wait() // see Cursor.claim
 	}
-	d.ID, d.Redelivered, d.Requeues = p.id, p.redelivered, p.requeues
+	d.ID, d.Redelivered, d.Requeues, d.Transient = p.id, p.redelivered, p.requeues, false
+	if p.spooled != nil {
+		return readSpooled(q, p, d)
+	}
+	return q.follow(p, func(p *place) error { return r.read(q, p, d) })
+}
+
+// follow calls read, and again if compaction has moved the message meanwhile.
+func (q *Queue) follow(p place, read func(*place) error) error {
 	for {
 		var err error
 		if p, err = q.withoutDoubt(p); err != nil {
 			return err
 		}
-		if err = r.read(q, &p, d); err == nil {
+		if err = read(&p); err == nil {
 			return nil
 		}
 		now, findErr := q.find(p.id)
@@ -61,43 +69,73 @@ func (r *reader) fetch(q *Queue, p place, d *Delivery) error {
 	}
 }
 
+func readSpooled(q *Queue, p place, d *Delivery) error {
+	m, err := q.store.env.Spool.Read(p.spooled, p.id)
+	if errors.Is(err, fault.ErrNotFound) {
+		return fmt.Errorf("message %d of queue %q: %w", p.id, q.Definition().Name, errNotPending)
+	}
+	if err == nil {
+		d.Stored, d.Transient = time.Unix(0, m.Stored), m.Transient
+		d.Message, err = envelope.DecodeInPlace(m.Envelope)
+	}
+	if err != nil {
+		return explain(q, p, err)
+	}
+	return nil
+}
+
 func explain(q *Queue, p place, err error) error {
 	if damage, ok := errors.AsType[*journal.DamageError](err); ok {
-		return &DamageError{ID: p.id, DamageError: *damage}
+		return &DamageError{Queue: q.Definition().Name, ID: p.id, DamageError: *damage}
 	}
 	return fmt.Errorf("reading message %d of queue %q: %w", p.id, q.Definition().Name, err)
 }
 
 func (r *reader) read(q *Queue, p *place, d *Delivery) error {
-	s, at := q.store, p.entry.At
-	if p.written != nil {
-		if err := p.written.Wait(); err != nil {
-			return err
-		}
+	ahead := r.readsAhead(q.store.env, p.entry.At)
+	if p.entry.Embedded && !ahead && readEmbedded(q, p.id, d) {
+		return nil
 	}
-	if at.Size == 0 {
-		return s.damage(at, "no record of the message was found")
-	}
-	var record journal.Record
-	var err error
-	decode := envelope.Decode
-	if r.readsAhead(s.env, at) {
-		record, err = s.journal.ReadAhead(at, &r.window, int(r.ahead))
-	} else {
-		record, err = s.journal.Read(at)
-		decode = envelope.DecodeInPlace
-	}
+	record, err := r.readRecord(q, p, ahead)
 	if err != nil {
 		return err
 	}
-	c := &r.command
-	if err = c.Decode(record.Head); err == nil {
-		if !slices.Contains(c.Targets, command.Target{Queue: q.state.Number, ID: p.id}) {
-			return s.damage(at, "the record is of another message")
-		}
-		d.Stored = time.Unix(0, c.Stored)
-		d.Message, err = decode(record.Body.Bytes())
+	decode := envelope.DecodeInPlace
+	if ahead {
+		decode = envelope.Decode
 	}
+	d.Stored = time.Unix(0, r.command.Stored)
+	d.Message, err = decode(record.Body.Bytes())
+	return q.store.malformed(p.entry.At, err)
+}
+
+// readRecord leaves the record's command in r.
+func (r *reader) readRecord(q *Queue, p *place, ahead bool) (record journal.Record, err error) {
+	s, at := q.store, p.entry.At
+	if p.written != nil {
+		if err := p.written.Wait(); err != nil {
+			return record, err
+		}
+	}
+	switch {
+	case at.Size == 0:
+		err = s.damage(at, "no record of the message was found")
+	case ahead:
+		record, err = s.journal.ReadAhead(at, &r.window, int(r.ahead))
+	default:
+		record, err = s.journal.Read(at)
+	}
+	if err == nil {
+		err = s.malformed(at, r.command.Decode(record.Head))
+	}
+	if err == nil && !slices.Contains(r.command.Targets, command.Target{Queue: q.state.Number, ID: p.id}) {
+		err = s.damage(at, "the record is of another message")
+	}
+	return record, err
+}
+
+// malformed turns a decoder's error, if any, into damage at a location.
+func (s *Store) malformed(at journal.Location, err error) error {
 	if err != nil && !errors.Is(err, fault.ErrUnsupported) {
 		return s.damage(at, err.Error())
 	}

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/ketedb/kete/gc"
@@ -21,6 +22,7 @@ func (s *Store) Collect(ctx context.Context) (gc.Report, error) {
 func (s *Store) settle(ctx context.Context, policy gc.Policy) (total gc.Report, err error) {
 	s.mu.Lock()
 	s.collector.checkpointDue = s.collector.dirty
+	maps.DeleteFunc(s.collector.measured, func(file uint32, m measurement) bool { return m.ledger != s.state.Ledger.File(file) })
 	s.mu.Unlock()
 	files := s.journal.Files()
 	for done := false; !done; {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/ketedb/kete/gc"
 	"github.com/ketedb/kete/internal/bytesize"
@@ -18,6 +19,11 @@ var (
 	errQuota   = fmt.Errorf("%w within the quota", fault.ErrFull)
 	errBacklog = fmt.Errorf("%w", fault.ErrFull)
 )
+
+// spoolRefusal is one that no collection can help.
+type spoolRefusal struct{ error }
+
+func (r spoolRefusal) Unwrap() error { return r.error }
 
 // quotaKept is the part of the quota that is for acks and compaction.
 func (s *Store) quotaKept() int64 { return min(s.fileSize, s.options.MaxBytes/4) }
@@ -54,12 +60,12 @@ func (s *Store) requireRoom(bytes int64) error {
 // recordIfRoom is record for commands that add no message. On a full disk they
 // skip the journal, so that no number of acks can use up the reserve, and the
 // result is nil: saveUnlogged then makes them durable.
-func (s *Store) recordIfRoom(stage *stage) (*journal.Commit, error) {
+func (s *Store) recordIfRoom(stage *stage, sync bool) (*journal.Commit, error) {
 	if len(stage.commands) == 0 {
 		return nil, nil
 	}
 	if !s.env.reserve.Spent() {
-		commit, err := s.record(stage, s.options.Sync == SyncAlways, noReserve)
+		commit, err := s.record(stage, sync, noReserve)
 		if !errors.Is(err, fault.ErrFull) {
 			return commit, err
 		}
@@ -117,7 +123,7 @@ func (s *Store) planForRoom(files []gc.File) gc.Plan {
 		if len(plan.Compact) == 0 || !s.env.reserve.Spent() {
 			return plan
 		}
-		live := s.state.Ledger.File(plan.Compact[0]).Bytes
+		live := files[slices.IndexFunc(files, func(f gc.File) bool { return f.Number == plan.Compact[0] })].Live.Bytes
 		if s.env.reserve.Fits(live + live/64 + 64<<10) {
 			return plan
 		}
@@ -138,6 +144,9 @@ func (s *Store) refill() {
 // reclaim frees what it can after a write was refused for lack of room, and
 // reports whether another try makes sense.
 func (s *Store) reclaim(ctx context.Context, refusal error) bool {
+	if _, spooled := errors.AsType[spoolRefusal](refusal); spooled || !errors.Is(refusal, fault.ErrFull) {
+		return false
+	}
 	if !errors.Is(refusal, errQuota) && !errors.Is(refusal, errBacklog) {
 		s.logFailure("giving up the reserve", s.env.reserve.Spend(reserve.Working))
 	}

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/ketedb/kete/internal/command"
+	"github.com/ketedb/kete/internal/spool"
 	"github.com/ketedb/kete/journal"
 )
 
@@ -14,6 +15,15 @@ type stage struct {
 	records  []journal.Record
 	targets  []command.Target
 	heads    []byte
+
+	// What goes to the spool instead.
+	spooled      []spooled
+	spoolTargets []spool.Target
+}
+
+type spooled struct {
+	spool.Message
+	targets []spool.Target
 }
 
 var stages = sync.Pool{New: func() any { return &stage{} }}
@@ -22,12 +32,15 @@ func newStage() *stage { return stages.Get().(*stage) }
 
 func (s *stage) recycle() {
 	const maxPooled = 1 << 14
-	if max(cap(s.commands), cap(s.targets)) > maxPooled {
+	if max(cap(s.commands), cap(s.targets), cap(s.spoolTargets)) > maxPooled {
 		return
 	}
 	clear(s.commands)
 	clear(s.records)
 	s.commands, s.records, s.targets = s.commands[:0], s.records[:0], s.targets[:0]
+	clear(s.spooled)
+	clear(s.spoolTargets)
+	s.spooled, s.spoolTargets = s.spooled[:0], s.spoolTargets[:0]
 	stages.Put(s)
 }
 
@@ -40,6 +53,16 @@ func (s *stage) addAck(queue uint64, ids []uint64) {
 		n := min(len(ids), command.MaxIDs)
 		s.add(command.Command{Kind: command.Ack, Queue: queue, IDs: ids[:n]}, journal.Body{})
 		ids = ids[n:]
+	}
+}
+
+func (s *stage) addRequeues(queue uint64, ids []uint64, count func(id uint64) uint32) {
+	for chunk := range slices.Chunk(ids, command.MaxIDs) {
+		counts := make([]uint32, len(chunk))
+		for i, id := range chunk {
+			counts[i] = count(id)
+		}
+		s.add(command.Command{Kind: command.Requeue, Queue: queue, IDs: chunk, Counts: counts}, journal.Body{})
 	}
 }
 

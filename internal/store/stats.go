@@ -40,9 +40,9 @@ func (s *Store) Stats() Stats {
 
 // QueueStats describes a queue; see mstore.QueueStats.
 type QueueStats struct {
-	Messages, Claimed int64
-	LiveBytes         int64
-	Oldest            time.Time
+	Messages, Claimed, Withheld, Spooled int64
+	LiveBytes, SpooledBytes              int64
+	Oldest                               time.Time
 }
 
 // Stats describes the queue as it is now.
@@ -52,18 +52,27 @@ func (q *Queue) Stats() (QueueStats, error) {
 	if err := q.usable(); err != nil {
 		return QueueStats{}, err
 	}
-	n := q.state.Len()
-	return QueueStats{Messages: n, Claimed: n - q.state.Ready.Len(), LiveBytes: q.state.LiveBytes(), Oldest: q.oldest()}, nil
+	withheld := q.withheld.Within(&q.state.Pending, &q.state.Spooled)
+	stats := QueueStats{Messages: q.state.Len(), Withheld: withheld.Len(), Spooled: q.state.Spooled.Len(), LiveBytes: q.state.LiveBytes(), Oldest: q.oldest()}
+	stats.Claimed = stats.Messages - stats.Withheld - q.state.Ready.Len()
+	if q.spool != nil {
+		stats.SpooledBytes = q.store.env.Spool.Bytes(q.spool)
+	}
+	return stats, nil
 }
 
 // oldest looks at the head of each lane, and reads no message.
 func (q *Queue) oldest() (oldest time.Time) {
 	for from, more := uint64(0), true; more; {
-		id, ok := q.state.Pending.Next(from)
+		id, ok := q.state.Next(from)
 		if !ok {
 			break
 		}
-		if p := q.locate(id); p.doubt == nil && p.entry.Stored != 0 {
+		p := q.locate(id)
+		if p.spooled != nil {
+			p.entry, p.doubt = q.store.env.Spool.Entry(p.spooled, id)
+		}
+		if p.doubt == nil && p.entry.Stored != 0 {
 			oldest = earlier(oldest, time.UnixMilli(p.entry.Stored))
 		}
 		from, more = state.NextLane(id)

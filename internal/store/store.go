@@ -9,8 +9,8 @@
 // A store has no goroutine of its own. Timers and publishers start its upkeep,
 // so a thousand idle stores cost nothing.
 //
-// Lock order: Store.upkeep, Cursor.mu, Store.mu, then the locks of the journal
-// and the index. Store.mu is not held while waiting for a group.
+// Lock order: Store.upkeep, Cursor.mu, Store.mu, then the locks of the spool,
+// the journal and the index. Store.mu is not held while waiting for a group.
 package store
 
 import (
@@ -20,6 +20,7 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"strings"
 	"sync"
 
 	"github.com/ketedb/kete/internal/fault"
@@ -52,40 +53,11 @@ type Store struct {
 	state      *state.State
 	queues     map[uint64]*Queue
 	resolution uint64 // counts messages, to notice a target named twice
-	lease      *journal.Commit
+	lease      lease
 	groups     groups
 	relocation relocation
 	collector  collector
 	alarms     alarms
-}
-
-// Create makes an empty store in dir, which must not exist. A crash leaves it
-// whole, or only a folder whose name ends in vfs.TempSuffix.
-func Create(env *Env, dir string, options Options) error {
-	temp := dir + vfs.TempSuffix
-	if err := vfs.RemoveAll(env.FS, temp); err != nil {
-		return err
-	}
-	j, err := journal.Open(layout.Journal(temp), &journal.Options{FS: env.FS, Handles: env.handles})
-	if err != nil {
-		return err
-	}
-	start := j.Cut()
-	if err := j.Close(); err != nil {
-		return err
-	}
-	empty := state.New()
-	empty.FileSize = cmp.Or(options.FileSize, journal.DefaultFileSize)
-	entry := manifest.Entry{Sequence: 1, Stamp: newStamp(), Data: empty.Snapshot(&start, true)}
-	for _, path := range layout.Manifests(temp) {
-		if err := manifest.NewWriter(env.FS, path).Replace(entry); err != nil {
-			return err
-		}
-	}
-	if err := env.FS.Rename(temp, dir); err != nil {
-		return err
-	}
-	return env.FS.SyncDir(filepath.Dir(dir))
 }
 
 // Open recovers the store in dir.
@@ -109,7 +81,7 @@ func Open(env *Env, dir string, options Options) (*Store, error) {
 	s.files, s.journal, s.state, s.sequence = files, files.Journal, files.State, files.Sequence
 	s.fileSize = options.fileSize(s.state.FileSize)
 	for number, q := range s.state.Queues {
-		s.queues[number] = &Queue{store: s, state: q}
+		s.queues[number] = s.newQueue(q)
 	}
 	env.stores.Add(1)
 	if env.ReadOnly {
@@ -147,6 +119,30 @@ func (o Options) fileSize(stored int64) int64 {
 		size = min(size, max(o.MaxBytes/filesPerQuota, journal.MinFileSize))
 	}
 	return size
+}
+
+// Options returns what the store was opened with.
+func (s *Store) Options() Options { return s.options }
+
+// Values returns the engine's values whose keys have a prefix, without it.
+func (s *Store) Values(prefix string) map[string]string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	values := map[string]string{}
+	for key, value := range s.state.Values {
+		if rest, ok := strings.CutPrefix(key, prefix); ok {
+			values[rest] = value
+		}
+	}
+	return values
+}
+
+// Value returns one of the engine's values.
+func (s *Store) Value(key string) (string, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	value, ok := s.state.Values[key]
+	return value, ok
 }
 
 // usable needs mu.

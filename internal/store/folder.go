@@ -1,0 +1,63 @@
+package store
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+
+	"github.com/ketedb/kete/internal/catalog"
+	"github.com/ketedb/kete/internal/layout"
+	"github.com/ketedb/kete/internal/manifest"
+	"github.com/ketedb/kete/internal/state"
+	"github.com/ketedb/kete/internal/vfs"
+	"github.com/ketedb/kete/journal"
+)
+
+// Create makes an empty store in dir, which must not exist. A crash leaves it
+// whole, or only a folder whose name ends in vfs.TempSuffix.
+func Create(env *Env, dir string, options Options) error {
+	temp := dir + vfs.TempSuffix
+	if err := vfs.RemoveAll(env.FS, temp); err != nil {
+		return err
+	}
+	j, err := journal.Open(layout.Journal(temp), &journal.Options{FS: env.FS, Handles: env.handles})
+	if err != nil {
+		return err
+	}
+	start := j.Cut()
+	if err := j.Close(); err != nil {
+		return err
+	}
+	empty := state.New()
+	empty.FileSize = cmp.Or(options.FileSize, journal.DefaultFileSize)
+	empty.Values[catalog.NameKey] = filepath.Base(dir)
+	entry := manifest.Entry{Sequence: 1, Stamp: newStamp(), Data: empty.Snapshot(&start, true)}
+	for _, path := range layout.Manifests(temp) {
+		if err := manifest.NewWriter(env.FS, path).Replace(entry); err != nil {
+			return err
+		}
+	}
+	if err := env.FS.Rename(temp, dir); err != nil {
+		return err
+	}
+	return env.FS.SyncDir(filepath.Dir(dir))
+}
+
+// Destroy removes a closed store's folder, at once as far as a crash can tell.
+// It leaves one with files that kete did not make.
+func Destroy(env *Env, dir string) error {
+	for _, folder := range []string{dir, layout.Journal(dir)} {
+		names, err := env.FS.List(folder)
+		if err != nil || slices.ContainsFunc(names, layout.Foreign) {
+			return err
+		}
+	}
+	temp := dir + vfs.TempSuffix
+	if err := cmp.Or(vfs.RemoveAll(env.FS, temp), env.FS.Rename(dir, temp)); err != nil {
+		return err
+	}
+	if err := env.FS.SyncDir(filepath.Dir(dir)); err != nil {
+		return err
+	}
+	return vfs.RemoveAll(env.FS, temp)
+}

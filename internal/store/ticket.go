@@ -1,0 +1,52 @@
+package store
+
+import (
+	"fmt"
+
+	"github.com/ketedb/kete/internal/fault"
+	"github.com/ketedb/kete/journal"
+)
+
+// Ticket stands for an admitted write. The zero value is a confirmed one.
+type Ticket struct{ commit *journal.Commit }
+
+// Wait returns once the write is confirmed.
+func (t Ticket) Wait() error {
+	if t.commit == nil {
+		return nil
+	}
+	if err := t.commit.Wait(); err != nil {
+		return fmt.Errorf("%w: %w", fault.ErrIndeterminate, err)
+	}
+	return nil
+}
+
+// Start has the write done in the background.
+func (t Ticket) Start() {
+	if t.commit != nil {
+		t.commit.Start()
+	}
+}
+
+var alreadyDone = func() chan struct{} {
+	c := make(chan struct{})
+	close(c)
+	return c
+}()
+
+// Done is closed once Wait would not block. It needs a Start or a Wait.
+func (t Ticket) Done() <-chan struct{} {
+	if t.commit == nil {
+		return alreadyDone
+	}
+	return t.commit.Done()
+}
+
+// Confirmed reports, without waiting, whether the write is confirmed.
+func (t Ticket) Confirmed() bool {
+	if t.commit == nil {
+		return true
+	}
+	ended, err := t.commit.Result()
+	return ended && err == nil
+}
