@@ -5,12 +5,12 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/ketedb/kete/internal/layout"
-	"github.com/ketedb/kete/internal/simfs"
+	"github.com/ketedb/kete/filter"
 	"github.com/ketedb/kete/mstore"
 )
 
@@ -23,7 +23,24 @@ var modelActions = []struct {
 	{"declare", 3, (*model).declare},
 	{"delete", 1, (*model).delete},
 	{"purge", 1, (*model).purge},
-	{"publish", 8, (*model).publish},
+	{"move", 3, (*model).move},
+	{"declare a topic", 2, (*model).declareTopic},
+	{"delete a topic", 1, (*model).deleteTopic},
+	{"move a topic", 2, (*model).moveTopic},
+	{"subscribe", 3, (*model).subscribe},
+	{"declare an exchange", 2, (*model).declareExchange},
+	{"delete an exchange", 1, (*model).deleteExchange},
+	{"bind", 5, (*model).bind},
+	{"unbind", 1, (*model).unbind},
+	{"publish", 6, (*model).publish},
+	{"publish to a topic", 3, (*model).publishToTopic},
+	{"publish to an exchange", 3, (*model).publishToExchange},
+	{"prepare", 3, (*model).prepare},
+	{"commit a prepared batch", 2, (*model).commitPrepared},
+	{"roll back", 2, (*model).rollBack},
+	{"forget a producer", 1, (*model).forgetProducer},
+	{"flood", 2, (*model).flood},
+	{"find the expired", 3, (*model).findExpired},
 	{"commit", 5, (*model).commit},
 	{"commit a mistake", 2, (*model).commitMistake},
 	{"submit", 3, (*model).submit},
@@ -43,12 +60,28 @@ var modelActions = []struct {
 	{"restart after a power cut", 1, (*model).powerCut},
 }
 
-func (m *model) drawQueue(t *rapid.T) *modelQueue {
-	if len(m.queues) == 0 {
-		t.Skip("no queue")
+func drawFrom[V any](t *rapid.T, label string, byName map[string]V) V {
+	if len(byName) == 0 {
+		t.Skip("no " + label)
 	}
-	return m.queues[rapid.SampledFrom(m.names()).Draw(t, "queue")]
+	return byName[rapid.SampledFrom(slices.Sorted(maps.Keys(byName))).Draw(t, label)]
 }
+
+func drawOneOf[V any](t *rapid.T, label string, choices ...V) V {
+	return rapid.SampledFrom(choices).Draw(t, label)
+}
+
+func drawTransient(t *rapid.T) bool { return drawOneOf(t, "transient", false, false, false, true) }
+
+func drawAttributes(t *rapid.T) map[string]string {
+	return drawOneOf(t, "attributes", nil, map[string]string{"k": "v"})
+}
+
+func drawTime(t *rapid.T) time.Time {
+	return time.Unix(2_000_000_000, rapid.Int64Range(0, 5).Draw(t, "time"))
+}
+
+func (m *model) drawQueue(t *rapid.T) *modelQueue { return drawFrom(t, "queue", m.queues) }
 
 var (
 	modelNoise  = noise(2 * smallFile)
@@ -69,10 +102,16 @@ func (m *model) body(size int, compressible bool) []byte {
 }
 
 func (m *model) drawMessage(t *rapid.T) mstore.Message {
-	return mstore.Message{
-		Body:    m.body(modelSizes.Draw(t, "size"), rapid.Bool().Draw(t, "compressible")),
-		Headers: rapid.SliceOfN(modelHeader, 0, 3).Draw(t, "headers"),
+	content := mstore.Message{
+		Body:      m.body(modelSizes.Draw(t, "size"), rapid.Bool().Draw(t, "compressible")),
+		Headers:   rapid.SliceOfN(modelHeader, 0, 3).Draw(t, "headers"),
+		Priority:  drawOneOf[uint8](t, "priority", 0, 4, 9, 255),
+		Transient: drawTransient(t),
 	}
+	if rapid.Bool().Draw(t, "expires") {
+		content.Expires = drawTime(t)
+	}
+	return content
 }
 
 // drawAbsent returns an id that was removed, or has not been given out.
@@ -98,27 +137,88 @@ func drawSome(t *rapid.T, ids []mstore.ID) []mstore.ID {
 }
 
 func (m *model) declare(t *rapid.T) {
-	name := rapid.SampledFrom([]string{"a", "b", "c"}).Draw(t, "name")
-	options := mstore.QueueOptions{Attributes: rapid.SampledFrom([]map[string]string{nil, {"k": "v"}}).Draw(t, "attributes")}
-	handle, err := m.engine.DeclareQueue(name, &options)
-	switch q := m.queues[name]; {
-	case q == nil:
+	q := &modelQueue{name: drawOneOf(t, "name", "a", "b", "c"), options: drawQueueOptions(t)}
+	q.store = m.place(filter.Queue, q.name, q.options.Transient)
+	handle, err := m.engine.DeclareQueue(q.name, &q.options)
+	m.declared(t, q, handle, err)
+}
+
+func drawQueueOptions(t *rapid.T) mstore.QueueOptions {
+	return mstore.QueueOptions{Transient: drawTransient(t), Prioritized: rapid.Bool().Draw(t, "prioritized"), Attributes: drawAttributes(t)}
+}
+
+func (m *model) place(kind filter.Kind, name string, transient bool) string {
+	if transient {
+		return filter.DefaultStore
+	}
+	return m.router.Place(kind, name).Store
+}
+
+// sameOptions takes a nil map for an empty one.
+func sameOptions[T any](a, b T) bool { return fmt.Sprint(a) == fmt.Sprint(b) }
+
+func (m *model) declared(t *rapid.T, q *modelQueue, handle *mstore.Queue, err error) {
+	switch old := m.queues[q.key()]; {
+	case old == nil:
 		require.NoError(t, err)
-		m.queues[name] = &modelQueue{name: name, options: options}
-		m.queues[name].attach(handle)
-	case maps.Equal(q.options.Attributes, options.Attributes):
+		m.queues[q.key()] = q
+		q.attach(handle)
+	case sameOptions(old.options, q.options):
 		require.NoError(t, err)
-		require.Same(t, q.handle, handle)
+		require.Same(t, old.handle, handle)
 	default:
 		require.ErrorIs(t, err, mstore.ErrConflict)
 	}
 }
 
+// delete also unsubscribes.
 func (m *model) delete(t *rapid.T) {
 	q := m.drawQueue(t)
-	require.NoError(t, q.handle.Delete(t.Context()))
+	err := q.handle.Delete(t.Context())
+	if m.preparedNames(func(to modelTarget) bool { return to.queue == q }) {
+		require.ErrorIs(t, err, mstore.ErrConflict)
+		return
+	}
+	require.NoError(t, err)
 	require.ErrorIs(t, errorOf(q.handle.Publish(t.Context(), mstore.Message{})), mstore.ErrNotFound)
-	delete(m.queues, q.name)
+	m.drop(q)
+}
+
+func (m *model) drop(q *modelQueue) {
+	delete(m.queues, q.key())
+	for _, x := range m.exchanges {
+		x.bindings = slices.DeleteFunc(x.bindings, func(b modelBinding) bool { return b.queue == q })
+	}
+}
+
+// drawStore returns an argument for Move, and the store that it means.
+func (m *model) drawStore(t *rapid.T, kind filter.Kind, name string) (argument, store string) {
+	if argument = drawOneOf(t, "store", "", "one", "two", filter.DefaultStore); argument == "" {
+		return "", m.place(kind, name, false)
+	}
+	return argument, argument
+}
+
+func (m *model) move(t *rapid.T) {
+	q := m.drawQueue(t)
+	argument, store := m.drawStore(t, filter.Queue, q.name)
+	switch err := q.handle.Move(t.Context(), argument); {
+	case q.topic != nil || q.options.Transient:
+		require.ErrorIs(t, err, mstore.ErrInvalid)
+	case store != q.store && m.preparedNames(func(to modelTarget) bool { return to.queue == q }):
+		require.ErrorIs(t, err, mstore.ErrConflict)
+	default:
+		require.NoError(t, err)
+		m.moved(q, store)
+	}
+}
+
+// moved allows for a store that marks all low ids because it once crashed.
+func (m *model) moved(q *modelQueue, store string) {
+	for _, p := range q.pending {
+		p.inDoubt = p.inDoubt || m.crashed && store != q.store
+	}
+	q.store = store
 }
 
 func (m *model) purge(t *rapid.T) {
@@ -138,11 +238,16 @@ func (m *model) publish(t *rapid.T) {
 
 // churn leaves a few messages in files that are mostly dead, which gives
 // compaction something to copy.
-func (m *model) churn(t *rapid.T) {
+func (m *model) churn(t *rapid.T) { m.publishAndAckMost(t, 30, 8<<10, false) }
+
+// flood does the same to the pages of transient messages, beyond their memory.
+func (m *model) flood(t *rapid.T) { m.publishAndAckMost(t, 30, 30<<10, true) }
+
+func (m *model) publishAndAckMost(t *rapid.T, n, maxSize int, transient bool) {
 	q, random := m.drawQueue(t), rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 	var dead []mstore.ID
-	for range 30 {
-		content := mstore.Message{Body: m.body(random.IntN(8<<10), false)}
+	for range n {
+		content := mstore.Message{Body: m.body(random.IntN(maxSize), false), Transient: transient}
 		id, err := q.handle.Publish(t.Context(), content)
 		require.NoError(t, err)
 		q.add(t, id, content)
@@ -153,17 +258,31 @@ func (m *model) churn(t *rapid.T) {
 	m.ackIDs(t, q, dead)
 }
 
+func (m *model) findExpired(t *rapid.T) {
+	q, now := m.drawQueue(t), drawTime(t)
+	var got []mstore.ID
+	for id, err := range q.handle.Expired(now) {
+		require.NoError(t, err)
+		got = append(got, id)
+	}
+	require.Equal(t, q.idsWhere(func(p *modelMessage) bool { return p.ready() && !p.Expires.IsZero() && !p.Expires.After(now) }), got)
+	if rapid.Bool().Draw(t, "ack") {
+		m.ackIDs(t, q, got)
+	}
+}
+
 func (m *model) take(t *rapid.T) {
 	q := m.drawQueue(t)
 	c := q.cursors[rapid.IntRange(0, len(q.cursors)-1).Draw(t, "cursor")]
 	for range rapid.IntRange(1, 6).Draw(t, "count") {
 		d, ok, err := c.TryNext()
 		require.NoError(t, err)
-		ready := q.heldBy(nil)
+		ready := q.idsWhere((*modelMessage).ready)
 		require.Equal(t, len(ready) > 0, ok)
 		if ok {
-			ready[0].check(t, d)
-			ready[0].holder, ready[0].handedOut = c, true
+			p := q.find(ready[0])
+			p.check(t, d)
+			p.holder, p.handedOut = c, true
 		}
 	}
 }
@@ -171,10 +290,7 @@ func (m *model) take(t *rapid.T) {
 func (m *model) giveBack(t *rapid.T) {
 	q := m.drawQueue(t)
 	c := q.cursors[rapid.IntRange(0, len(q.cursors)-1).Draw(t, "cursor")]
-	var held []mstore.ID
-	for _, p := range q.heldBy(c) {
-		held = append(held, p.id)
-	}
+	held := q.heldBy(c)
 	ids, call, count := q.drawIDs(t, held), c.Requeue, 1
 	if rapid.Bool().Draw(t, "release") {
 		call, count = c.Release, 0
@@ -185,8 +301,8 @@ func (m *model) giveBack(t *rapid.T) {
 		return
 	}
 	require.NoError(t, err)
-	for _, p := range q.heldBy(c) {
-		if slices.Contains(ids, p.id) {
+	for _, id := range held {
+		if p := q.find(id); slices.Contains(ids, id) {
 			p.holder, p.requeues, m.lazy = nil, p.requeues+count, m.lazy || count > 0
 		}
 	}
@@ -196,8 +312,8 @@ func (m *model) closeCursor(t *rapid.T) {
 	q := m.drawQueue(t)
 	c := &q.cursors[rapid.IntRange(0, len(q.cursors)-1).Draw(t, "cursor")]
 	require.NoError(t, (*c).Close())
-	for _, p := range q.heldBy(*c) {
-		p.holder = nil
+	for _, id := range q.heldBy(*c) {
+		q.find(id).holder = nil
 	}
 	*c = q.handle.Cursor()
 }
@@ -223,93 +339,5 @@ func (m *model) get(t *rapid.T) {
 			require.NoError(t, err)
 			p.check(t, d)
 		}
-	}
-}
-
-func (m *model) sync(t *rapid.T) {
-	require.NoError(t, m.engine.Sync(t.Context()))
-	m.lazy = false
-}
-
-func (m *model) reopen(t *rapid.T) {
-	require.NoError(t, m.engine.Close())
-	m.restart(t, false)
-}
-
-func (m *model) reopenWithoutIndex(t *rapid.T) {
-	require.NoError(t, m.engine.Close())
-	if index := layout.Index(simStore); slices.Contains(m.disk.Files(), index) {
-		require.NoError(t, m.disk.Remove(index))
-	}
-	m.restart(t, false)
-}
-
-// The crashes sync first only if the engine has not promised all that the
-// model holds, so that a confirmation that came too early shows.
-
-func (m *model) kill(t *rapid.T) {
-	if m.lazy {
-		m.sync(t)
-	}
-	m.crash(t, m.disk.Kill())
-}
-
-func (m *model) powerCut(t *rapid.T) {
-	seed := rapid.Uint64().Draw(t, "seed")
-	if m.lazy || m.options.Store.Sync != mstore.SyncAlways {
-		m.sync(t)
-	}
-	m.crash(t, m.disk.PowerCut(seed))
-}
-
-func (m *model) crash(t *rapid.T, image *simfs.FS) {
-	m.discard()
-	m.disk = image
-	m.restart(t, true)
-}
-
-func (m *model) commit(t *rapid.T) {
-	b := m.drawBatch(t, m.engine.NewBatch())
-	require.NoError(t, b.Commit(t.Context()))
-	b.apply(t, m, func(q *modelQueue) (ids []mstore.ID) {
-		if len(b.adds[q]) == 0 {
-			return nil
-		}
-		for d, err := range q.handle.Browse() { // Commit does not tell
-			require.NoError(t, err)
-			if q.find(d.ID) == nil {
-				ids = append(ids, d.ID)
-			}
-		}
-		return ids
-	})
-}
-
-func (m *model) commitMistake(t *rapid.T) {
-	q, b := m.drawQueue(t), m.drawBatch(t, m.engine.NewBatch())
-	if rapid.Bool().Draw(t, "invalid") {
-		b.Publish(mstore.Message{})
-		require.ErrorIs(t, b.Commit(t.Context()), mstore.ErrInvalid)
-	} else {
-		b.Ack(q.handle, q.drawAbsent(t))
-		require.ErrorIs(t, b.Commit(t.Context()), mstore.ErrConflict)
-	}
-}
-
-// submit has several batches in flight, and a later one may ack what an
-// earlier one published.
-func (m *model) submit(t *rapid.T) {
-	m.drawQueue(t) // skips before anything is in flight
-	batch := m.engine.NewBatch()
-	var receipts []*mstore.Receipt
-	for range rapid.IntRange(1, 3).Draw(t, "batches") {
-		b := m.drawBatch(t, batch)
-		receipt, err := b.Submit(t.Context())
-		require.NoError(t, err)
-		b.apply(t, m, func(q *modelQueue) []mstore.ID { return receipt.IDs(q.handle) })
-		receipts = append(receipts, receipt)
-	}
-	for _, receipt := range receipts {
-		require.NoError(t, receipt.Wait(t.Context()))
 	}
 }

@@ -2,6 +2,7 @@ package mstore_test
 
 import (
 	"bytes"
+	"cmp"
 	"flag"
 	"fmt"
 	"maps"
@@ -11,6 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/ketedb/kete/filter"
+	"github.com/ketedb/kete/internal/catalog"
 	"github.com/ketedb/kete/internal/simfs"
 	"github.com/ketedb/kete/mstore"
 )
@@ -28,14 +31,20 @@ func TestMain(m *testing.M) {
 
 // TestEngineAgreesWithAModel applies random calls and restarts to an engine
 // and to slices in memory. A new feature adds rows to modelActions, routes in
-// modelBatch.publish, orders in modelQueue.add and forgets in model.restart.
+// model.drawTarget, orders in modelQueue.add and forgets in model.forget.
 func TestEngineAgreesWithAModel(t *testing.T) {
-	var copied int64
+	var copied, paged int64
 	rapid.Check(t, func(t *rapid.T) {
-		m := &model{disk: simfs.New(), queues: map[string]*modelQueue{}}
+		m := &model{
+			disk: simfs.New(), queues: map[string]*modelQueue{}, topics: map[string]*modelTopic{},
+			exchanges: map[string]*modelExchange{}, producers: map[string]uint64{},
+		}
 		defer m.discard()
 		m.open(t)
-		m.declare(t)
+		// Something of each kind, so that the first steps are not skipped.
+		for _, action := range []func(*rapid.T){m.declare, m.declare, m.declareTopic, m.subscribe, m.subscribe, m.declareExchange, m.bind} {
+			action(t)
+		}
 
 		actions := map[string]func(*rapid.T){"": m.checkCounts}
 		for _, a := range modelActions {
@@ -46,9 +55,12 @@ func TestEngineAgreesWithAModel(t *testing.T) {
 		t.Repeat(actions)
 		m.checkContents(t)
 		m.reopen(t)
-		copied += m.engine.Stats().Stores[0].BytesCopied
+		for _, store := range m.engine.Stats().Stores {
+			copied += store.BytesCopied
+		}
+		paged += m.paged
 	})
-	t.Logf("compaction copied %d bytes", copied)
+	t.Logf("compaction copied %d bytes, and %d were paged", copied, paged)
 }
 
 // model is an engine, and what it should hold.
@@ -56,13 +68,24 @@ type model struct {
 	disk    *simfs.FS
 	engine  *mstore.Engine
 	options *mstore.Options
-	queues  map[string]*modelQueue
+	router  *filter.Router
+
+	queues    map[string]*modelQueue // subscriptions too, by modelQueue.key
+	topics    map[string]*modelTopic
+	exchanges map[string]*modelExchange
+	prepared  []*modelBatch // oldest first
+	producers map[string]uint64
+
 	serial  int  // makes each body differ
 	lazy    bool // an ack or a requeue may not be on the disk yet
+	crashed bool // ever
+	paged   int64
 }
 
 type modelQueue struct {
 	name    string
+	topic   *modelTopic // of a subscription
+	store   string
 	options mstore.QueueOptions
 	handle  *mstore.Queue
 	cursors [2]*mstore.Cursor
@@ -77,13 +100,33 @@ type modelMessage struct {
 	holder    *mstore.Cursor
 	requeues  int
 	handedOut bool
-	crashed   bool // it was pending at a crash
+	inDoubt   bool // it may be marked as redelivered all the same
+	withheld  bool // a prepared batch acknowledges it
+}
+
+func (q *modelQueue) key() string { return queueKey(q.topic.nameOrNone(), q.name) }
+
+func queueKey(topic, name string) string { return topic + "/" + name }
+
+// compare orders messages for delivery, but for their age.
+func (q *modelQueue) compare(a, b mstore.Message) int {
+	if !q.options.Prioritized {
+		return 0
+	}
+	return cmp.Compare(b.Priority, a.Priority)
 }
 
 func (q *modelQueue) add(t *rapid.T, id mstore.ID, content mstore.Message) {
-	require.Greater(t, id, q.lastID, "ids of queue %q must rise", q.name)
+	require.True(t, q.find(id) == nil && !slices.Contains(q.removed, id), "queue %q uses id %d again", q.key(), id)
+	if !q.options.Prioritized {
+		require.Greater(t, id, q.lastID, "ids of queue %q must rise", q.key())
+	}
 	q.lastID = id
-	q.pending = append(q.pending, &modelMessage{Message: content, id: id})
+	i := len(q.pending)
+	for i > 0 && q.compare(content, q.pending[i-1].Message) < 0 {
+		i--
+	}
+	q.pending = slices.Insert(q.pending, i, &modelMessage{Message: content, id: id})
 }
 
 func (q *modelQueue) find(id mstore.ID) *modelMessage {
@@ -94,25 +137,36 @@ func (q *modelQueue) find(id mstore.ID) *modelMessage {
 }
 
 func (q *modelQueue) remove(ids ...mstore.ID) {
-	q.pending = slices.DeleteFunc(q.pending, func(p *modelMessage) bool { return slices.Contains(ids, p.id) })
-	q.removed = append(q.removed, ids...)
+	q.pending = slices.DeleteFunc(q.pending, func(p *modelMessage) bool {
+		gone := slices.Contains(ids, p.id)
+		if gone {
+			q.removed = append(q.removed, p.id)
+		}
+		return gone
+	})
 }
 
-func (q *modelQueue) ids() (ids []mstore.ID) {
+func (q *modelQueue) idsWhere(pick func(*modelMessage) bool) (ids []mstore.ID) {
 	for _, p := range q.pending {
-		ids = append(ids, p.id)
+		if pick(p) {
+			ids = append(ids, p.id)
+		}
 	}
 	return ids
 }
 
-// heldBy returns the messages that are ready if c is nil.
-func (q *modelQueue) heldBy(c *mstore.Cursor) (held []*modelMessage) {
-	for _, p := range q.pending {
-		if p.holder == c {
-			held = append(held, p)
-		}
-	}
-	return held
+func (q *modelQueue) ids() []mstore.ID { return q.idsWhere(func(*modelMessage) bool { return true }) }
+
+func (q *modelQueue) heldBy(c *mstore.Cursor) []mstore.ID {
+	return q.idsWhere(func(p *modelMessage) bool { return p.holder == c })
+}
+
+func (p *modelMessage) ready() bool      { return p.holder == nil && !p.withheld }
+func (p *modelMessage) isWithheld() bool { return p.withheld }
+
+// transientIDs returns what a restart would drop.
+func (q *modelQueue) transientIDs() []mstore.ID {
+	return q.idsWhere(func(p *modelMessage) bool { return p.Transient || q.options.Transient })
 }
 
 func (q *modelQueue) attach(handle *mstore.Queue) {
@@ -127,40 +181,73 @@ func (p *modelMessage) check(t *rapid.T, d mstore.Delivery) {
 	require.True(t, bytes.Equal(p.Body, d.Body), "body of message %d: %d bytes for %d", p.id, len(d.Body), len(p.Body))
 	require.True(t, slices.Equal(p.Headers, d.Headers), "headers of message %d: %q for %q", p.id, d.Headers, p.Headers)
 	require.Equal(t, p.requeues, d.Requeues, "Requeues of message %d", p.id)
-	if p.handedOut || !p.crashed { // a crash may mark more than were handed out
+	require.Equal(t, p.Priority, d.Priority, "Priority of message %d", p.id)
+	require.Equal(t, p.Transient, d.Transient, "Transient of message %d", p.id)
+	require.True(t, p.Expires.Equal(d.Expires), "Expires of message %d: %v for %v", p.id, d.Expires, p.Expires)
+	if p.handedOut || !p.inDoubt {
 		require.Equal(t, p.handedOut, d.Redelivered, "Redelivered of message %d", p.id)
 	}
 }
 
-func (m *model) names() []string { return slices.Sorted(maps.Keys(m.queues)) }
+func sortedValues[V any](byName map[string]V) (values []V) {
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		values = append(values, byName[name])
+	}
+	return values
+}
 
 // checkCounts runs after every action. It reads no message, so that it does
 // not warm the caches for the next one.
 func (m *model) checkCounts(t *rapid.T) {
 	stats := m.engine.Stats()
 	require.Len(t, stats.Queues, len(m.queues))
-	var messages, largest, sum int64
-	for i, name := range m.names() {
-		q, got := m.queues[name], stats.Queues[i]
-		n := int64(len(q.pending))
-		require.Equal(t, name, got.Name)
-		require.Equal(t, n, q.handle.Len(), "Len of %q", name)
-		require.Equal(t, n, got.Messages, "Messages of %q", name)
-		require.Equal(t, n-int64(len(q.heldBy(nil))), got.Claimed, "Claimed of %q", name)
-		require.Equal(t, n == 0, got.LiveBytes == 0, "LiveBytes of %q", name)
-		require.Equal(t, n == 0, got.Oldest.IsZero(), "Oldest of %q", name)
-		messages, largest, sum = messages+n, max(largest, got.LiveBytes), sum+got.LiveBytes
+	messages, bytes := map[string]int64{}, map[string]int64{}
+	var transient int64
+	for i, q := range sortedValues(m.queues) {
+		got := stats.Queues[i]
+		q.checkStats(t, got)
+		messages[got.Store] += got.Messages - got.TransientMessages
+		bytes[got.Store] += got.LiveBytes
+		transient += got.TransientMessages
 	}
-	store := stats.Stores[0]
-	require.Empty(t, store.Failure)
-	require.Equal(t, messages, store.Messages)
-	require.Equal(t, sum, store.LiveBytes)
-	require.LessOrEqual(t, largest, store.DiskBytes)
+	for _, store := range stats.Stores {
+		require.Empty(t, store.Failure+store.Warning, "store %q", store.Name)
+		if store.Name == catalog.SystemStore {
+			require.EqualValues(t, len(m.prepared), store.Messages, "stored batches")
+			continue
+		}
+		require.Equal(t, messages[store.Name], store.Messages, "Messages of store %q", store.Name)
+		require.Equal(t, bytes[store.Name], store.LiveBytes, "LiveBytes of store %q", store.Name)
+		require.LessOrEqual(t, store.LiveBytes, store.DiskBytes)
+	}
+	require.Equal(t, transient, stats.Transient.Messages)
+	require.LessOrEqual(t, stats.Transient.MemoryBytes, m.options.MemoryBudget)
+	require.True(t, transient > 0 || stats.Transient.DiskBytes == 0, "scratch keeps %d bytes for nothing", stats.Transient.DiskBytes)
+	require.True(t, maps.Equal(m.producers, m.engine.Producers()), "producers: %v for %v", m.engine.Producers(), m.producers)
+	m.checkTopics(t, stats.Topics)
+	m.checkExchanges(t, stats.Exchanges)
+	m.checkPrepared(t, stats.Prepared)
+}
+
+func (q *modelQueue) checkStats(t *rapid.T, got mstore.QueueStats) {
+	type counts struct {
+		key, store                                     string
+		length, messages, claimed, withheld, transient int64
+		hasLive, hasTransient, hasOldest               bool
+	}
+	n, transient := int64(len(q.pending)), int64(len(q.transientIDs()))
+	ready, withheld := int64(len(q.idsWhere((*modelMessage).ready))), int64(len(q.idsWhere((*modelMessage).isWithheld)))
+	require.Equal(t,
+		counts{q.key(), q.store, n, n, n - ready - withheld, withheld, transient, n > transient, transient > 0, n > 0},
+		counts{
+			queueKey(got.Topic, got.Name), got.Store, q.handle.Len(), got.Messages, got.Claimed, got.Withheld, got.TransientMessages,
+			got.LiveBytes != 0, got.TransientBytes != 0, !got.Oldest.IsZero(),
+		})
 }
 
 func (m *model) checkContents(t *rapid.T) {
-	for _, name := range m.names() {
-		m.queues[name].checkContents(t)
+	for _, q := range sortedValues(m.queues) {
+		q.checkContents(t)
 	}
 }
 
@@ -168,95 +255,9 @@ func (q *modelQueue) checkContents(t *rapid.T) {
 	n := 0
 	for d, err := range q.handle.Browse() {
 		require.NoError(t, err)
-		require.Less(t, n, len(q.pending), "queue %q has the extra message %d", q.name, d.ID)
+		require.Less(t, n, len(q.pending), "queue %q has the extra message %d", q.key(), d.ID)
 		q.pending[n].check(t, d)
 		n++
 	}
-	require.Equal(t, len(q.pending), n, "messages in queue %q", q.name)
-}
-
-// open draws new settings each time, because no change may strand data.
-func (m *model) open(t *rapid.T) {
-	m.options = smallOptions()
-	m.options.Store.Compression = rapid.SampledFrom([]mstore.Compression{mstore.NoCompression, mstore.S2, mstore.Zstd}).Draw(t, "compression")
-	m.options.Store.Sync = rapid.SampledFrom([]mstore.SyncMode{mstore.SyncAlways, mstore.SyncPeriodic, mstore.SyncNever}).Draw(t, "sync")
-	engine, err := mstore.OpenOn(simDir, m.options, m.disk, true)
-	require.NoError(t, err)
-	m.engine = engine
-}
-
-// restart opens m.disk again, and forgets what does not outlive an engine.
-func (m *model) restart(t *rapid.T, crashed bool) {
-	m.open(t)
-	m.lazy = false
-	for _, name := range m.names() {
-		q := m.queues[name]
-		handle, err := m.engine.Queue(name)
-		require.NoError(t, err)
-		require.True(t, maps.Equal(q.options.Attributes, handle.Options().Attributes), "attributes of %q", name)
-		q.attach(handle)
-		for _, p := range q.pending {
-			p.holder, p.crashed = nil, p.crashed || crashed
-		}
-	}
-	m.checkCounts(t)
-	m.checkContents(t)
-}
-
-func (m *model) discard() {
-	if m.engine != nil {
-		_ = m.engine.Close()
-	}
-	_ = m.disk.Close()
-}
-
-// modelBatch is a batch, and what it should do to each queue.
-type modelBatch struct {
-	*mstore.Batch
-	adds map[*modelQueue][]mstore.Message
-	acks map[*modelQueue][]mstore.ID
-}
-
-func (m *model) drawBatch(t *rapid.T, batch *mstore.Batch) *modelBatch {
-	b := &modelBatch{batch, map[*modelQueue][]mstore.Message{}, map[*modelQueue][]mstore.ID{}}
-	for range rapid.IntRange(0, 4).Draw(t, "publishes") {
-		b.publish(t, m)
-	}
-	for range rapid.IntRange(0, 2).Draw(t, "acks") {
-		q := m.drawQueue(t)
-		for _, id := range drawSome(t, q.ids()) {
-			if !slices.Contains(b.acks[q], id) {
-				b.Ack(q.handle, id)
-				b.acks[q] = append(b.acks[q], id)
-			}
-		}
-	}
-	return b
-}
-
-func (b *modelBatch) publish(t *rapid.T, m *model) {
-	var to []mstore.Destination
-	reached := map[*modelQueue]bool{}
-	for range rapid.IntRange(1, 3).Draw(t, "destinations") {
-		q := m.drawQueue(t)
-		to, reached[q] = append(to, q.handle), true
-	}
-	content := m.drawMessage(t)
-	b.Publish(content, to...)
-	for q := range reached {
-		b.adds[q] = append(b.adds[q], content)
-	}
-}
-
-// apply changes the model. idsIn tells which ids the batch got in a queue.
-func (b *modelBatch) apply(t *rapid.T, m *model, idsIn func(*modelQueue) []mstore.ID) {
-	for _, name := range m.names() {
-		q := m.queues[name]
-		q.remove(b.acks[q]...)
-		ids := idsIn(q)
-		require.Len(t, ids, len(b.adds[q]), "new messages in %q", name)
-		for i, id := range ids {
-			q.add(t, id, b.adds[q][i])
-		}
-	}
+	require.Equal(t, len(q.pending), n, "messages in queue %q", q.key())
 }

@@ -1,0 +1,152 @@
+package mstore_test
+
+import (
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/ketedb/kete/filter"
+	"github.com/ketedb/kete/internal/layout"
+	"github.com/ketedb/kete/internal/simfs"
+	"github.com/ketedb/kete/mstore"
+)
+
+var modelRules = [][]filter.Rule{
+	nil,
+	{{PerDestination: true}},
+	{{Queue: "a", Store: "one"}, {Topic: ">", Store: "two"}},
+	{{Queue: "b", Topic: "a", Store: "one"}, {Queue: ">", PerDestination: true}},
+}
+
+// open draws new settings each time, because no change may strand data.
+func (m *model) open(t *rapid.T) {
+	m.options = smallOptions()
+	m.options.Store.Compression = drawOneOf(t, "compression", mstore.NoCompression, mstore.S2, mstore.Zstd)
+	m.options.Store.Sync = drawOneOf(t, "sync", mstore.SyncAlways, mstore.SyncPeriodic, mstore.SyncNever)
+	m.options.Store.EmbedBelow = drawOneOf(t, "embed", 0, 4096, 200, 64<<10)
+	rules := drawOneOf(t, "rules", modelRules...)
+	for _, rule := range rules {
+		m.options.Routes = append(m.options.Routes, mstore.Route{Rule: rule})
+	}
+	var err error
+	m.router, err = filter.New(rules)
+	require.NoError(t, err)
+	m.engine, err = mstore.OpenOn(simDir, m.options, m.disk, true)
+	require.NoError(t, err)
+}
+
+func (m *model) close(t *rapid.T) {
+	m.paged += m.engine.Stats().Transient.BytesPaged
+	require.NoError(t, m.engine.Close())
+}
+
+func (m *model) discard() {
+	if m.engine != nil {
+		_ = m.engine.Close()
+	}
+	_ = m.disk.Close()
+}
+
+// forget drops what does not outlive an engine.
+func (m *model) forget(crashed bool) {
+	m.lazy, m.crashed = false, m.crashed || crashed
+	maps.DeleteFunc(m.topics, func(_ string, topic *modelTopic) bool { return topic.options.Transient })
+	maps.DeleteFunc(m.exchanges, func(_ string, x *modelExchange) bool { return x.options.Transient })
+	for _, x := range m.exchanges {
+		x.bindings = slices.DeleteFunc(x.bindings, func(b modelBinding) bool { return b.options.Transient })
+	}
+	for _, q := range m.queues {
+		q.remove(q.transientIDs()...)
+		for _, p := range q.pending {
+			p.holder, p.inDoubt = nil, p.inDoubt || crashed
+		}
+		if q.options.Transient {
+			m.drop(q)
+		}
+	}
+	for _, b := range m.prepared {
+		b.forgetTransient()
+	}
+}
+
+// restart opens m.disk again, and finds the new handles.
+func (m *model) restart(t *rapid.T, crashed bool) {
+	m.forget(crashed)
+	m.open(t)
+	var err error
+	for _, topic := range sortedValues(m.topics) {
+		topic.handle, err = m.engine.Topic(topic.name)
+		require.NoError(t, err)
+		require.True(t, sameOptions(topic.options, topic.handle.Options()), "options of topic %q", topic.name)
+	}
+	for _, x := range sortedValues(m.exchanges) {
+		x.handle, err = m.engine.Exchange(x.name)
+		require.NoError(t, err)
+		require.True(t, sameOptions(x.options, x.handle.Options()), "options of exchange %q", x.name)
+	}
+	for _, q := range sortedValues(m.queues) {
+		lookup := m.engine.Queue
+		if q.topic != nil {
+			lookup = q.topic.handle.Subscription
+		}
+		handle, err := lookup(q.name)
+		require.NoError(t, err)
+		require.True(t, sameOptions(q.options, handle.Options()), "options of queue %q", q.key())
+		q.attach(handle)
+	}
+	require.Empty(t, scratchFiles(m.disk))
+	m.checkCounts(t)
+	m.checkContents(t)
+}
+
+func scratchFiles(disk *simfs.FS) []string {
+	return slices.DeleteFunc(disk.Files(), func(path string) bool { return filepath.Dir(path) != layout.Scratch(simDir) })
+}
+
+func (m *model) sync(t *rapid.T) {
+	require.NoError(t, m.engine.Sync(t.Context()))
+	m.lazy = false
+}
+
+func (m *model) reopen(t *rapid.T) {
+	m.close(t)
+	m.restart(t, false)
+}
+
+func (m *model) reopenWithoutIndex(t *rapid.T) {
+	m.close(t)
+	for _, path := range m.disk.Files() {
+		if path == layout.Index(filepath.Dir(path)) {
+			require.NoError(t, m.disk.Remove(path))
+		}
+	}
+	m.restart(t, false)
+}
+
+// The crashes sync first only if the engine has not promised all that the
+// model holds, so that a confirmation that came too early shows.
+
+func (m *model) kill(t *rapid.T) {
+	if m.lazy {
+		m.sync(t)
+	}
+	m.crash(t, m.disk.Kill())
+}
+
+func (m *model) powerCut(t *rapid.T) {
+	seed := rapid.Uint64().Draw(t, "seed")
+	if m.lazy || m.options.Store.Sync != mstore.SyncAlways {
+		m.sync(t)
+	}
+	m.crash(t, m.disk.PowerCut(seed))
+}
+
+func (m *model) crash(t *rapid.T, image *simfs.FS) {
+	m.paged += m.engine.Stats().Transient.BytesPaged
+	m.discard()
+	m.disk = image
+	m.restart(t, true)
+}
