@@ -29,13 +29,10 @@ func (std streams) withEngine(dir string, options mstore.Options, use func(*msto
 	return joinErrors(err, engine.Close())
 }
 
-// withQueue is withEngine for a verb that works on one queue, which must exist.
-func (std streams) withQueue(dir, name string, options mstore.Options, use func(*mstore.Queue) error) error {
+// withQueue is withEngine for a verb that works on one queue or subscription, which must exist.
+func (std streams) withQueue(dir string, a address, options mstore.Options, use func(*mstore.Queue) error) error {
 	return std.withEngine(dir, options, func(engine *mstore.Engine) error {
-		queue, err := engine.Queue(name)
-		if errors.Is(err, mstore.ErrNotFound) {
-			return fmt.Errorf("no queue %q in %s; %s", name, dir, queueHint(name, queueNames(engine)))
-		}
+		queue, err := finder{engine, dir}.source(a)
 		if err != nil {
 			return err
 		}
@@ -43,23 +40,19 @@ func (std streams) withQueue(dir, name string, options mstore.Options, use func(
 	})
 }
 
-func queueHint(typed string, names []string) string {
-	const maxListed = 5
-	switch near := nearMatches(typed, names); {
-	case len(near) > 0:
-		return "did you mean " + quoteAll(near, " or ") + "?"
-	case len(names) == 0:
-		return "it has no queues"
-	case len(names) <= maxListed:
-		return "it has " + quoteAll(names, ", ")
+// storeTrouble is the error of a verb whose report may lack what some stores hold.
+func storeTrouble(stores []mstore.StoreStats) error {
+	var troubled []string
+	for _, s := range stores {
+		if s.Quarantined || s.Failure != "" || s.Warning != "" {
+			troubled = append(troubled, s.Name)
+		}
 	}
-	return "'kete stats' lists its " + counted(int64(len(names)), "queue")
-}
-
-func queueNames(engine *mstore.Engine) []string {
-	var names []string
-	for _, queue := range engine.Queues() {
-		names = append(names, queue.Name())
+	switch len(troubled) {
+	case 0:
+		return nil
+	case 1:
+		return fmt.Errorf("store %q needs attention", troubled[0])
 	}
-	return names
+	return fmt.Errorf("%s need attention", counted(int64(len(troubled)), "store"))
 }

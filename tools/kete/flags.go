@@ -10,32 +10,39 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/ketedb/kete/internal/bytesize"
-	"github.com/ketedb/kete/journal"
-	"github.com/ketedb/kete/mstore"
 )
-
-// writeFlags are the flags of every verb that writes.
-type writeFlags struct {
-	store mstore.StoreOptions
-}
-
-func (f *writeFlags) register(cmd *cobra.Command) {
-	addFlag(cmd, "file-size", "", &sizeValue{bytes: &f.store.FileSize, least: journal.MinFileSize, most: journal.MaxFileSize},
-		"size of new journal files, such as 8mb (default: as before, or 32 MiB)", "1mb", "8mb", "32mb", "128mb")
-}
-
-// options opens only a directory that exists.
-func (f *writeFlags) options() mstore.Options {
-	return mstore.Options{Store: f.store, MustExist: true}
-}
 
 // addFlag defines a flag whose value completes to the given words, not to file names.
 func addFlag(cmd *cobra.Command, name, shorthand string, value pflag.Value, usage string, completions ...string) {
 	cmd.Flags().VarP(value, name, shorthand, usage)
-	complete := cobra.FixedCompletions(completions, cobra.ShellCompDirectiveNoFileComp)
-	if err := cmd.RegisterFlagCompletionFunc(name, complete); err != nil {
+	setCompletion(cmd, name, cobra.FixedCompletions(completions, cobra.ShellCompDirectiveNoFileComp))
+}
+
+// addCompletedFlag defines a flag whose completions are found when they are asked for.
+func addCompletedFlag(cmd *cobra.Command, name string, value pflag.Value, usage string, complete cobra.CompletionFunc) {
+	cmd.Flags().Var(value, name, usage)
+	setCompletion(cmd, name, complete)
+}
+
+func setCompletion(cmd *cobra.Command, flag string, complete cobra.CompletionFunc) {
+	if err := cmd.RegisterFlagCompletionFunc(flag, complete); err != nil {
 		panic(err) // only if the flag is defined twice
 	}
+}
+
+// textValue is a string that must pass a check. It is empty until it is set.
+type textValue struct {
+	text  *string
+	kind  string
+	check func(string) error
+}
+
+func (v *textValue) Type() string   { return v.kind }
+func (v *textValue) String() string { return *v.text }
+
+func (v *textValue) Set(text string) error {
+	*v.text = text
+	return v.check(text)
 }
 
 // sizeValue is a number of bytes within bounds.

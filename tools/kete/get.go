@@ -22,14 +22,17 @@ type getCommand struct {
 	limit limitValue
 	peek  bool
 	raw   bool
+	json  bool
+	topic string
 }
 
 func newGetCommand(std streams) *cobra.Command {
 	get := &getCommand{streams: std}
 	cmd := &cobra.Command{
 		Use:   "get",
-		Short: "Print and remove the messages of a queue",
+		Short: "Print and remove the messages of a queue or subscription",
 		Long: `Print the bodies of a queue's messages, in order and one a line, until it is empty.
+With --topic, QUEUE is a subscription. Expired messages are printed like the rest.
 
 A message is acknowledged, and so removed, only once it has been written out, and
 synced if the output is a file. The rest stay pending.
@@ -39,40 +42,70 @@ and get waits for that; elsewhere, once the pipe has accepted it. What a reader
 takes and then drops is gone: "| head -1" reads far more than it prints. To take
 a few messages, use -n.
 
+--json writes a JSON object a line, with id (a string), stored, priority, expires
+(if it does), redelivered, requeues, headers (a list of key and value, in order)
+and body. What is not valid UTF-8 comes as body_base64, key_base64 or
+value_base64 instead.
+
 A damaged message is reported and stays pending. The others are printed, and the
 exit status is 1.`,
 		Example: `  kete get data orders > orders.txt
   kete get data orders --peek -n 10
-  kete get data images -n 1 --raw > first.png`,
+  kete get data images -n 1 --raw > first.png
+  kete get data audit --topic prices
+  kete get data orders --peek --json | jq 'select(.priority > 4) | .body'`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return get.run(cmd.Context(), args[0], args[1])
+			return get.run(cmd.Context(), args[0], address{Queue: args[1], Topic: get.topic})
 		},
 	}
 	setOperands(cmd, dirOperand, queueOperand)
 	addFlag(cmd, "count", "n", &get.limit, "stop after N messages (default: all)")
 	cmd.Flags().BoolVar(&get.peek, "peek", false, "leave the messages in the queue, and change nothing")
 	cmd.Flags().BoolVar(&get.raw, "raw", false, "write nothing between or after the bodies")
+	cmd.Flags().BoolVar(&get.json, "json", false, "write each message, with its headers and state, as a line of JSON")
+	addCheck(cmd, exclusiveFlags("json", "raw"))
+	addSubscriptionFlag(cmd, &get.topic)
 	get.write.register(cmd)
 	return cmd
 }
 
-func (g *getCommand) run(ctx context.Context, dir, queueName string) error {
+func (g *getCommand) run(ctx context.Context, dir string, from address) error {
 	if g.peek {
-		return g.withQueue(dir, queueName, readOnly(), func(queue *mstore.Queue) error {
-			return g.print(ctx, queue.Browse(), newBodyWriter(g.out, g.raw, nil))
+		return g.withQueue(dir, from, readOnly(), func(queue *mstore.Queue) error {
+			return g.print(ctx, queue.Browse(), newBodyWriter(g.out, g.format(), nil))
 		})
 	}
 	if stdout, ok := g.out.(*os.File); ok && looksClosed(stdout) {
 		return errClosedOutput
 	}
-	return g.withQueue(dir, queueName, g.write.options(), func(queue *mstore.Queue) error {
+	return g.withQueue(dir, from, g.write.options(), func(queue *mstore.Queue) error {
 		cursor := queue.Cursor()
-		err := g.print(ctx, untilEmpty(cursor), newBodyWriter(g.out, g.raw, queue.Ack))
+		err := g.print(ctx, untilEmpty(cursor), newBodyWriter(g.out, g.format(), queue.Ack))
 		if _, cutShort := errors.AsType[outputError](err); cutShort {
 			err = fmt.Errorf("%w; %s left in the queue", err, counted(queue.Len(), "message"))
 		}
+		if err == nil && !g.limit.isSet {
+			g.mentionWithheld(queue)
+		}
 		return joinErrors(err, cursor.Close())
 	})
+}
+
+// mentionWithheld explains why a queue that was drained is not empty.
+func (g *getCommand) mentionWithheld(queue *mstore.Queue) {
+	if stats, err := queue.Stats(); err == nil && stats.Withheld > 0 {
+		g.console.say("left %s that a prepared batch withholds; see 'kete prepared'", counted(stats.Withheld, "message"))
+	}
+}
+
+func (g *getCommand) format() messageFormat {
+	switch {
+	case g.json:
+		return appendJSON
+	case g.raw:
+		return appendRaw
+	}
+	return appendLine
 }
 
 func untilEmpty(cursor *mstore.Cursor) iter.Seq2[mstore.Delivery, error] {

@@ -29,7 +29,7 @@ type bodyWriter struct {
 	out        io.Writer
 	file       *os.File   // out, if it must be synced before an ack
 	pipe       *pipeAcker // set if out is a pipe, whose reader must take a message before its ack
-	separator  string
+	format     messageFormat
 	flushBytes int
 	ack        func(...mstore.ID) error // nil acknowledges nothing
 
@@ -40,11 +40,8 @@ type bodyWriter struct {
 	broken  bool // a write has failed
 }
 
-func newBodyWriter(out io.Writer, raw bool, ack func(...mstore.ID) error) *bodyWriter {
-	w := &bodyWriter{out: out, separator: "\n", flushBytes: streamFlushBytes, ack: ack}
-	if raw {
-		w.separator = ""
-	}
+func newBodyWriter(out io.Writer, format messageFormat, ack func(...mstore.ID) error) *bodyWriter {
+	w := &bodyWriter{out: out, format: format, flushBytes: streamFlushBytes, ack: ack}
 	// Otherwise a power cut could keep the ack and lose the only other copy.
 	if file, ok := out.(*os.File); ok && ack != nil {
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
@@ -57,7 +54,7 @@ func newBodyWriter(out io.Writer, raw bool, ack func(...mstore.ID) error) *bodyW
 }
 
 func (w *bodyWriter) add(ctx context.Context, delivery mstore.Delivery) error {
-	w.buffer = append(append(w.buffer, delivery.Body...), w.separator...)
+	w.buffer = w.format(w.buffer, delivery)
 	w.ids = append(w.ids, delivery.ID)
 	w.ends = append(w.ends, len(w.buffer))
 	if len(w.buffer) < w.flushBytes && len(w.ids) < maxFlushMessages {

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -26,28 +28,40 @@ var (
 
 type putCommand struct {
 	streams
-	write  writeFlags
-	report reportFlags
-	whole  bool
+	write   writeFlags
+	report  reportFlags
+	message messageFlags
+	whole   bool
+	topic   bool
 
 	confirmed tally
 }
 
 type putReport struct {
-	Queue    string `json:"queue"`
-	Messages int64  `json:"messages"`
-	Bytes    int64  `json:"bytes"`
+	address
+	Messages int64 `json:"messages"`
+	Bytes    int64 `json:"bytes"`
+	// Only for a topic.
+	Subscriptions *int `json:"subscriptions,omitzero"`
+	Dropped       bool `json:"dropped,omitzero"` // for want of a subscription
 }
 
 func (r putReport) String() string {
-	return fmt.Sprintf("put %s into %s", messagesAndBytes(r.Messages, r.Bytes), printable(r.Queue))
+	text := fmt.Sprintf("put %s into %s", messagesAndBytes(r.Messages, r.Bytes), r.brief())
+	switch {
+	case r.Dropped:
+		text += "; dropped, since it has no subscriptions"
+	case r.Subscriptions != nil:
+		text += ", which has " + counted(int64(*r.Subscriptions), "subscription")
+	}
+	return text
 }
 
 func newPutCommand(std streams) *cobra.Command {
 	put := &putCommand{streams: std}
 	cmd := &cobra.Command{
 		Use:   "put",
-		Short: "Publish lines or files to a queue",
+		Short: "Publish lines or files to a queue or topic",
 		Long: `Publish one message for each line of the files, or of standard input if there are
 none; "-" also names standard input. The directory and the queue are created if
 they do not exist, with a note if standard error is a terminal.
@@ -56,18 +70,31 @@ A line ends with LF or CRLF, which is not stored; nor is a UTF-8 byte order mark
 at the start of a file. An empty line is an empty message. With --whole, each
 file is one message and keeps every byte.
 
+With --topic, each subscription that the topic has now gets the messages. If it
+has none they are dropped: run 'kete subscribe' first.
+
+A queue that is created with --priority, even 0, is prioritized: it delivers
+higher priorities first. Any other keeps the order of arrival. --ttl counts from
+when a message is read. It sets an expiry time for the broker to act on; kete
+removes nothing because of it.
+
 The report counts only what the store has confirmed. After an error or an
 interrupt, that many messages from the start of the input are in the queue.`,
 		Example: `  echo hello | kete put data greetings
   kete put data events monday.jsonl tuesday.jsonl --compression zstd
   kete put data images --whole *.png
+  echo 42 | kete put data prices --topic --header currency=NZD --ttl 15m
+  echo urgent | kete put data jobs --priority 9
+  kete put data orders.eu orders.txt --config kete.toml
   tail -f app.log | kete put data logs --file-size 8mb`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return put.run(cmd.Context(), args[0], args[1], args[2:])
+			return put.run(cmd.Context(), args[0], rootAddress(args[1], put.topic), args[2:])
 		},
 	}
 	setOperands(cmd, dirOperand, queueOperand, fileOperands)
 	cmd.Flags().BoolVar(&put.whole, "whole", false, "make each file one message, byte for byte")
+	cmd.Flags().BoolVar(&put.topic, "topic", false, "QUEUE names a topic")
+	put.message.register(cmd)
 	addChoiceFlag(cmd, "sync", &put.write.store.Sync, syncModes, "when to sync to disk")
 	addChoiceFlag(cmd, "compression", &put.write.store.Compression, compressions, "how to store bodies")
 	put.write.register(cmd)
@@ -75,7 +102,7 @@ interrupt, that many messages from the start of the input are in the queue.`,
 	return cmd
 }
 
-func (p *putCommand) run(ctx context.Context, dir, queueName string, paths []string) error {
+func (p *putCommand) run(ctx context.Context, dir string, to address, paths []string) error {
 	input := newInput(p.in, paths, p.whole)
 	if err := input.check(); err != nil {
 		return err
@@ -85,15 +112,12 @@ func (p *putCommand) run(ctx context.Context, dir, queueName string, paths []str
 
 	_, statErr := os.Stat(dir)
 	started := false
+	outcome := putReport{address: to}
 	err := p.withEngine(dir, options, func(engine *mstore.Engine) error {
 		if errors.Is(statErr, os.ErrNotExist) {
 			p.console.note("created directory %s", dir)
 		}
-		// Looked up first, since a broker may have declared it with other options.
-		queue, err := engine.Queue(queueName)
-		if errors.Is(err, mstore.ErrNotFound) {
-			queue, err = p.createQueue(engine, dir, queueName)
-		}
+		destination, err := p.declare(finder{engine, dir}, &outcome)
 		if err != nil {
 			return err
 		}
@@ -104,26 +128,51 @@ func (p *putCommand) run(ctx context.Context, dir, queueName string, paths []str
 		} else {
 			defer p.console.showProgress(func() string { return p.confirmed.String() + " confirmed" })()
 		}
-		return p.publish(ctx, engine.NewBatch(), queue, input)
+		return p.publish(ctx, engine.NewBatch(), destination, input)
 	})
 	if !started {
 		return err
 	}
-	outcome := putReport{Queue: queueName, Messages: p.confirmed.messages.Load(), Bytes: p.confirmed.bytes.Load()}
+	outcome.Messages, outcome.Bytes = p.confirmed.messages.Load(), p.confirmed.bytes.Load()
+	outcome.Dropped = outcome.Subscriptions != nil && *outcome.Subscriptions == 0 && outcome.Messages > 0
 	return joinErrors(err, p.report.print(p.out, outcome))
 }
 
-// createQueue says what it did, since a mistyped name would otherwise go unnoticed.
-func (p *putCommand) createQueue(engine *mstore.Engine, dir, name string) (*mstore.Queue, error) {
-	var hint string
-	if near := nearMatches(name, queueNames(engine)); len(near) > 0 {
-		hint = "; did you mean " + quoteAll(near, " or ") + "?"
+// declare returns the destination, and warns of what it will not do for the messages.
+func (p *putCommand) declare(find finder, outcome *putReport) (mstore.Destination, error) {
+	if outcome.Topic == "" {
+		queue, err := find.declareQueue(outcome.Queue, &mstore.QueueOptions{Prioritized: p.message.priority.isSet}, p.console)
+		if err != nil {
+			return nil, err
+		}
+		p.warnUnprioritized(outcome.address, queue)
+		return queue, nil
 	}
-	queue, err := engine.DeclareQueue(name, nil)
-	if err == nil {
-		p.console.note("created queue %q in %s%s", name, dir, hint)
+	topic, err := find.declareTopic(outcome.Topic, p.console)
+	if err != nil {
+		return nil, err
 	}
-	return queue, err
+	subscriptions := topic.Subscriptions()
+	outcome.Subscriptions = new(len(subscriptions))
+	if len(subscriptions) == 0 {
+		p.console.say("%s has no subscriptions, so messages put into it are dropped; 'kete subscribe' makes one", outcome.address)
+	}
+	p.warnUnprioritized(outcome.address, subscriptions...)
+	return topic, nil
+}
+
+// warnUnprioritized takes the queues that the messages put into to will reach.
+func (p *putCommand) warnUnprioritized(to address, queues ...*mstore.Queue) {
+	queues = slices.DeleteFunc(queues, func(queue *mstore.Queue) bool { return queue.Options().Prioritized })
+	switch {
+	case !p.message.priority.isSet || len(queues) == 0:
+	case len(queues) == 1:
+		to.Queue = queues[0].Name()
+		p.console.say("%s is not prioritized: the priority is stored, and the order is unaffected", to)
+	default:
+		p.console.say("%s of %s are not prioritized: the priority is stored, and their order is unaffected",
+			counted(int64(len(queues)), "subscription"), to)
+	}
 }
 
 type submission struct {
@@ -133,7 +182,7 @@ type submission struct {
 
 // publish reads, submits and confirms in a goroutine each, so that neither a
 // silent input nor a sync holds up the rest.
-func (p *putCommand) publish(ctx context.Context, batch *mstore.Batch, queue *mstore.Queue, input input) error {
+func (p *putCommand) publish(ctx context.Context, batch *mstore.Batch, to mstore.Destination, input input) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
@@ -152,15 +201,31 @@ func (p *putCommand) publish(ctx context.Context, batch *mstore.Batch, queue *ms
 		}
 	})
 
-	err := input.forEachChunk(ctx, func(c chunk) error {
-		for body := range c.bodies() {
-			batch.Publish(mstore.Message{Body: body}, queue)
+	var next submission
+	submit := func() (err error) {
+		if next.messages == 0 {
+			return nil
 		}
-		receipt, err := batch.Submit(ctx)
-		if err == nil {
-			submitted <- submission{receipt: receipt, messages: len(c.ends), bytes: len(c.data)}
+		if next.receipt, err = batch.Submit(ctx); err == nil {
+			submitted <- next
 		}
+		next = submission{}
 		return err
+	}
+	err := input.forEachChunk(ctx, func(c chunk) error {
+		now := time.Now()
+		for body := range c.bodies() {
+			batch.Publish(p.message.message(body, now), to)
+			next.messages++
+			next.bytes += len(body)
+			// A chunk is bounded by its bodies alone, and every message repeats the headers.
+			if next.messages*p.message.headers.bytes >= maxChunkBytes {
+				if err := submit(); err != nil {
+					return err
+				}
+			}
+		}
+		return submit()
 	})
 	close(submitted)
 	confirming.Wait()

@@ -48,7 +48,7 @@ func TestPutCutsLines(t *testing.T) {
 			dir := newDir(t)
 			outcome := decode[putReport](t, succeed(t, test.input, "put", dir, "q", "--json"))
 			assert.Equal(t, test.want, pending(t, dir, "q"))
-			assert.Equal(t, putReport{"q", int64(len(test.want)), int64(len(strings.Join(test.want, "")))}, outcome)
+			assert.Equal(t, putReport{address: address{Queue: "q"}, Messages: int64(len(test.want)), Bytes: int64(len(strings.Join(test.want, "")))}, outcome)
 
 			trickled, err := chunksOf(t, newInput(iotest.OneByteReader(strings.NewReader(test.input)), nil, false))
 			require.NoError(t, err)

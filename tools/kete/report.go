@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"unicode/utf8"
@@ -78,4 +79,22 @@ func formatTable(nameColumns int, rows [][]string) string {
 		lines[i] = strings.TrimRight(strings.Join(cells, "  "), " ")
 	}
 	return strings.Join(lines, "\n")
+}
+
+// formatSparseTable is formatTable without the columns that are empty under their heading.
+func formatSparseTable(nameColumns int, rows [][]string) string {
+	kept := make([][]string, len(rows))
+	keptNames := 0
+	for column := range rows[0] {
+		if !slices.ContainsFunc(rows[1:], func(row []string) bool { return row[column] != "" }) {
+			continue
+		}
+		if column < nameColumns {
+			keptNames++
+		}
+		for i, row := range rows {
+			kept[i] = append(kept[i], row[column])
+		}
+	}
+	return formatTable(keptNames, kept)
 }

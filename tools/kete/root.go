@@ -11,7 +11,7 @@ func newRootCommand(std streams) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "kete VERB DIR ...",
 		Short: "Fill, drain and look after a kete message store",
-		Long: `kete works on a directory of durable message queues, the one that a broker keeps
+		Long: `kete works on a directory of durable queues and topics, the one that a broker keeps
 through the mstore package. The broker must not be running.
 
 Data and reports go to standard output, errors and progress to standard error.
@@ -30,10 +30,13 @@ The exit status is 0 for success, 1 for damage or failure, and 2 for wrong usage
 	root.AddCommand(
 		newPutCommand(std),
 		newGetCommand(std),
+		newSubscribeCommand(std),
 		newStatsCommand(std),
 		newWhyCommand(std),
 		newPurgeCommand(std),
 		newGCCommand(std),
+		newMoveCommand(std),
+		newPreparedCommand(std),
 	)
 	root.InitDefaultCompletionCmd()
 	root.InitDefaultHelpCmd()

@@ -50,3 +50,30 @@ func editDistance(a, b []rune) int {
 	}
 	return above[len(b)]
 }
+
+// nameHint follows the news that there is no such noun as typed.
+func nameHint(noun, typed string, names []string) string {
+	if near := nearMatches(typed, names); len(near) > 0 {
+		return "did you mean " + quoteAll(near, " or ") + "?"
+	}
+	return listHint(noun, names)
+}
+
+func listHint(noun string, names []string) string {
+	const maxListed = 5
+	switch {
+	case len(names) == 0:
+		return "it has no " + noun + "s"
+	case len(names) <= maxListed:
+		return "it has " + quoteAll(names, ", ")
+	}
+	return "'kete stats' lists its " + counted(int64(len(names)), noun)
+}
+
+// typoHint follows the news that typed was created. It is empty if no name comes close.
+func typoHint(typed string, names []string) string {
+	if near := nearMatches(typed, names); len(near) > 0 {
+		return "; did you mean " + quoteAll(near, " or ") + "?"
+	}
+	return ""
+}

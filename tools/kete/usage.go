@@ -13,6 +13,7 @@ import (
 // operand is a kind of positional argument.
 type operand struct {
 	name     string
+	optional bool // only in last place
 	repeated bool // any number, also none; only in last place
 	check    func(value string) error
 	complete cobra.CompletionFunc
@@ -22,7 +23,15 @@ var (
 	dirOperand   = operand{name: "DIR", check: checkPath, complete: completeDirectories}
 	queueOperand = operand{name: "QUEUE", check: mstore.CheckName, complete: completeQueues}
 	fileOperands = operand{name: "FILE", repeated: true, check: checkPath, complete: completeFiles}
+
+	topicOperand        = operand{name: "TOPIC", check: mstore.CheckName, complete: completeTopics}
+	subscriptionOperand = operand{name: "NAME", check: mstore.CheckName, complete: completeSubscriptions}
 )
+
+func optional(op operand) operand {
+	op.optional = true
+	return op
+}
 
 // checkPath catches the unset shell variable, which must not come to mean ".".
 func checkPath(path string) error {
@@ -36,9 +45,12 @@ func checkPath(path string) error {
 func setOperands(cmd *cobra.Command, operands ...operand) {
 	required := 0
 	for _, op := range operands {
-		if op.repeated {
+		switch {
+		case op.repeated:
 			cmd.Use += " [" + op.name + "...]"
-		} else {
+		case op.optional:
+			cmd.Use += " [" + op.name + "]"
+		default:
 			cmd.Use += " " + op.name
 			required++
 		}
@@ -69,6 +81,31 @@ func setOperands(cmd *cobra.Command, operands ...operand) {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
 		return op.complete(cmd, args, typed)
+	}
+}
+
+// usageCheck looks at a whole command line, before anything is opened.
+type usageCheck func(cmd *cobra.Command, args []string) error
+
+// addCheck runs check after those added before. Its error is wrong usage.
+func addCheck(cmd *cobra.Command, check usageCheck) {
+	earlier := cmd.PreRunE
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
+		if earlier != nil {
+			if err := earlier(cmd, args); err != nil {
+				return err
+			}
+		}
+		return check(cmd, args)
+	}
+}
+
+func exclusiveFlags(first, second string) usageCheck {
+	return func(cmd *cobra.Command, _ []string) error {
+		if cmd.Flags().Changed(first) && cmd.Flags().Changed(second) {
+			return fmt.Errorf("give --%s or --%s, not both", first, second)
+		}
+		return nil
 	}
 }
 

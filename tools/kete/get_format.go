@@ -1,0 +1,77 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"time"
+	"unicode/utf8"
+
+	"github.com/ketedb/kete/mstore"
+)
+
+// messageFormat appends a message to what get is about to write.
+type messageFormat func(buffer []byte, delivery mstore.Delivery) []byte
+
+func appendRaw(buffer []byte, delivery mstore.Delivery) []byte {
+	return append(buffer, delivery.Body...)
+}
+
+func appendLine(buffer []byte, delivery mstore.Delivery) []byte {
+	return append(appendRaw(buffer, delivery), '\n')
+}
+
+// jsonMessage is a line of get --json.
+type jsonMessage struct {
+	ID          mstore.ID    `json:"id,string"` // jq rounds numbers above 2^53
+	Stored      string       `json:"stored"`
+	Priority    uint8        `json:"priority"`
+	Expires     string       `json:"expires,omitzero"`
+	Redelivered bool         `json:"redelivered"`
+	Requeues    int          `json:"requeues"`
+	Headers     []jsonHeader `json:"headers"`
+	Body        *string      `json:"body,omitzero"`
+	BodyBase64  []byte       `json:"body_base64,omitzero"`
+}
+
+type jsonHeader struct {
+	Key         *string `json:"key,omitzero"`
+	KeyBase64   []byte  `json:"key_base64,omitzero"`
+	Value       *string `json:"value,omitzero"`
+	ValueBase64 []byte  `json:"value_base64,omitzero"`
+}
+
+func appendJSON(buffer []byte, delivery mstore.Delivery) []byte {
+	line := jsonMessage{
+		ID: delivery.ID, Stored: timestamp(delivery.Stored), Priority: delivery.Priority, Expires: timestamp(delivery.Expires),
+		Redelivered: delivery.Redelivered, Requeues: delivery.Requeues, Headers: make([]jsonHeader, len(delivery.Headers)),
+	}
+	line.Body, line.BodyBase64 = textOrBytes(delivery.Body)
+	for i, header := range delivery.Headers {
+		h := &line.Headers[i]
+		h.Key, h.KeyBase64 = textOrBytes([]byte(header.Key))
+		h.Value, h.ValueBase64 = textOrBytes([]byte(header.Value))
+	}
+	out := bytes.NewBuffer(buffer)
+	encoder := json.NewEncoder(out)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(line); err != nil {
+		panic(err) // strings and integers always encode
+	}
+	return out.Bytes()
+}
+
+// textOrBytes returns one of the two, because a JSON string would replace invalid UTF-8.
+func textOrBytes(data []byte) (*string, []byte) {
+	if utf8.Valid(data) {
+		return new(string(data)), nil
+	}
+	return nil, data
+}
+
+// timestamp also takes the years beyond 9999, which time.Time's JSON refuses.
+func timestamp(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(time.RFC3339Nano)
+}
