@@ -53,7 +53,7 @@ func TestAgreesWithAMap(t *testing.T) {
 
 		within := set.Within(&odd)
 		wantOdd := slices.DeleteFunc(want, func(id uint64) bool { return id%2 == 0 })
-		require.Equal(t, wantOdd, slices.Collect(within.All()))
+		require.True(t, slices.Equal(wantOdd, slices.Collect(within.All())))
 	}
 }
 
