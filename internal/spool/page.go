@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/ketedb/kete/index"
@@ -30,12 +31,19 @@ func Clear(fsys vfs.FS, dir string) error {
 		return nil
 	}
 	for _, name := range names {
-		if strings.HasSuffix(name, pageSuffix) || strings.HasPrefix(name, indexName) {
+		if ours(name) {
 			err = errors.Join(err, fsys.Remove(filepath.Join(dir, name)))
 		}
 	}
 	return err
 }
+
+func ours(name string) bool {
+	number, err := strconv.ParseUint(strings.TrimSuffix(name, pageSuffix), 10, 32)
+	return err == nil && name == pageName(uint32(number)) || name == indexName || name == indexName+vfs.TempSuffix
+}
+
+func pageName(number uint32) string { return fmt.Sprintf("%010d%s", number, pageSuffix) }
 
 // page is a run of records: a CRC and a size of four bytes each, a byte that
 // is 1 for a transient message, the time, the targets and the envelope.
@@ -44,7 +52,19 @@ type page struct {
 	data           []byte                   // while in memory
 	file           *handle.Handle[vfs.File] // once on disk
 	size           int64
-	messages, live int64
+	messages, live int64 // live sums the queues' shares of the records
+
+	// What a look at the records found to be needed, and live at that time.
+	measured, measuredLive int64
+}
+
+// needed estimates what a compaction would copy. That is more than live once
+// some queues are done with a record that others still hold.
+func (p *page) needed() int64 {
+	if p.measuredLive == 0 {
+		return p.live
+	}
+	return p.live * p.measured / p.measuredLive
 }
 
 const recordPrefix = 8
@@ -52,7 +72,7 @@ const recordPrefix = 8
 var le = binary.LittleEndian
 
 func (s *Spool) path(p *page) string {
-	return filepath.Join(s.options.Dir, fmt.Sprintf("%010d%s", p.number, pageSuffix))
+	return filepath.Join(s.options.Dir, pageName(p.number))
 }
 
 // seed binds a record's checksum to its place.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 
+	"github.com/ketedb/kete/index"
 	"github.com/ketedb/kete/internal/bytesize"
 	"github.com/ketedb/kete/internal/fault"
 	"github.com/ketedb/kete/internal/handle"
@@ -23,7 +24,7 @@ func (s *Spool) trim(more int64) error {
 		switch p := s.resident[0]; {
 		case p.messages == 0:
 			s.discard(p)
-		case 2*p.live < p.size && len(s.resident) > 1 && s.compact(p):
+		case 2*p.needed() < p.size && len(s.resident) > 1 && s.compact(p):
 		default:
 			if err := s.pageOut(p); err != nil {
 				return err
@@ -79,7 +80,7 @@ func (s *Spool) pageOut(p *page) error {
 	p.file = handle.New(s.options.Handles, func() (vfs.File, error) { return fsys.Open(path, false) })
 	s.stats.DiskBytes += p.size
 	s.stats.BytesPaged += p.size
-	s.diskLive += p.live
+	s.diskNeeded += p.needed()
 	return nil
 }
 
@@ -91,31 +92,57 @@ func (s *Spool) tidy(q *Queue) {
 		delete(s.queues, q.number)
 	}
 	if len(s.queues) == 0 && (s.index.Size() > 0 || s.index.TailBytes() > s.options.Memory/memoryPerTail/2) {
-		_ = s.index.Close() // it holds nothing
-		_ = vfs.RemoveIfPresent(s.options.FS, filepath.Join(s.options.Dir, indexName))
+		onDisk := s.index.Size() > 0
+		if _ = s.index.Close(); onDisk { // it holds nothing
+			_ = s.options.FS.Remove(filepath.Join(s.options.Dir, indexName)) // Clear tries again
+		}
 		s.index, s.indexBehind = s.newIndex(), false
 	}
-	for s.stats.DiskBytes > 2*s.diskLive+slackPages*int64(s.pageSize) {
+	for s.stats.DiskBytes > 2*s.diskNeeded+slackPages*int64(s.pageSize) {
 		var sparsest *page
 		for _, p := range s.pages {
-			if p.file != nil && (sparsest == nil || p.live*sparsest.size < sparsest.live*p.size) {
+			if p.file != nil && (sparsest == nil || p.needed()*sparsest.size < sparsest.needed()*p.size) {
 				sparsest = p
 			}
 		}
-		if !s.compact(sparsest) {
-			s.diskLive += sparsest.size - sparsest.live // so that a damaged page is not tried again
-			sparsest.live = sparsest.size
-		}
+		s.compact(sparsest)
 		if s.trim(0) != nil {
 			return
 		}
 	}
 }
 
-// compact appends a page's live records anew, and reports whether it is gone.
+// compact appends a page's live records anew, unless they are half of it after
+// all, and reports whether it is gone.
 func (s *Spool) compact(p *page) bool {
+	records, needed := s.liveRecords(p)
+	if 2*needed < p.size {
+		for _, r := range records {
+			for i, t := range r.targets {
+				s.account(t.Queue, p, r.entries[i], -1)
+			}
+			s.place(&r.Message, r.targets)
+		}
+		needed = p.size // what is left is damaged, and not worth another try soon
+	}
+	if p.messages == 0 {
+		s.discard(p)
+		return true
+	}
+	s.revalue(p, func() { p.measured, p.measuredLive = needed, p.live })
+	return false
+}
+
+type liveRecord struct {
+	Message
+	targets []Target
+	entries []index.Entry
+}
+
+// liveRecords reads a page up to any damage, and sums the size of what it returns.
+func (s *Spool) liveRecords(p *page) (records []liveRecord, bytes int64) {
 	data, err := p.load(0, p.size)
-	for offset := 0; err == nil && p.messages > 0 && offset+recordPrefix <= len(data); {
+	for offset := 0; err == nil && offset+recordPrefix <= len(data); {
 		at := journal.Location{File: p.number, Offset: uint32(offset), Size: le.Uint32(data[offset+4:])}
 		if int(at.Size) > len(data)-offset {
 			break
@@ -124,22 +151,18 @@ func (s *Spool) compact(p *page) bool {
 		if !ok {
 			break
 		}
-		var targets []Target
+		r := liveRecord{Message: m}
 		for _, t := range named {
 			if q := s.queues[t.Queue]; q != nil {
 				if e, err := s.entry(q, t.ID); err == nil && e.At == at {
-					targets, m.Expires = append(targets, Target{q, t.ID}), e.Expires
-					s.account(q, p, e, -1)
+					r.targets, r.entries, r.Expires = append(r.targets, Target{q, t.ID}), append(r.entries, e), e.Expires
 				}
 			}
 		}
-		if len(targets) > 0 {
-			s.place(&m, targets)
+		if len(r.targets) > 0 {
+			records, bytes = append(records, r), bytes+int64(at.Size)
 		}
 		offset += int(at.Size)
 	}
-	if p.messages == 0 {
-		s.discard(p)
-	}
-	return p.messages == 0
+	return records, bytes
 }

@@ -44,7 +44,7 @@ type Spool struct {
 	lastPage    uint32
 	index       *index.Index
 	indexBehind bool
-	diskLive    int64
+	diskNeeded  int64
 	stats       Stats
 }
 
@@ -142,9 +142,14 @@ func (s *Spool) account(q *Queue, p *page, e index.Entry, sign int64) {
 	bytes := sign * ((int64(e.At.Size) + int64(e.Share) - 1) / int64(e.Share))
 	q.bytes += bytes
 	p.messages += sign
-	p.live += bytes
-	if p.file != nil {
-		s.diskLive += bytes
+	s.revalue(p, func() { p.live += bytes })
+}
+
+// revalue keeps diskNeeded in step with a change to a page.
+func (s *Spool) revalue(p *page, change func()) {
+	before := p.needed()
+	if change(); p.file != nil {
+		s.diskNeeded += p.needed() - before
 	}
 }
 
