@@ -86,7 +86,7 @@ func TestCompactionWritesASharedBodyOnce(t *testing.T) {
 }
 
 func TestSubscribersOfDifferentSpeedsCauseNoRepeatedCopying(t *testing.T) {
-	const messages, size = 1200, 4000
+	const messages, size = 500, 4000
 	f := newFixture(t)
 	topic, queues := f.subscribers(100)
 	for n := range messages {

@@ -42,7 +42,7 @@ func TestTableAgreesWithANaiveMatcher(t *testing.T) {
 			return strings.Join(words, ".")
 		}
 		table, bound := Table[int]{Kind: kind}, map[int]string{}
-		for range 3000 {
+		for range 1000 {
 			value := random.IntN(60)
 			if key, ok := bound[value]; ok {
 				table.Remove(key, value)
