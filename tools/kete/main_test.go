@@ -150,6 +150,27 @@ func TestWrongUsageExitsWith2AndCreatesNothing(t *testing.T) {
 		{[]string{"get", dir, "q", "extra"}, `unexpected argument "extra"`},
 		{[]string{"stats", dir, "--file-size", "1m"}, "unknown flag"},
 		{[]string{"purge", dir}, "QUEUE is missing"},
+		{[]string{"put", dir, "q", "--header", "novalue"}, "must be KEY=VALUE"},
+		{[]string{"put", dir, "q", "--header", "=v"}, "must be KEY=VALUE"},
+		{[]string{"put", dir, "q", "--header", "k=" + strings.Repeat("v", mstore.MaxHeaderBytes)}, "limit of 1 MiB"},
+		{[]string{"put", dir, "q", "--priority", "256"}, "from 0 to 255"},
+		{[]string{"put", dir, "q", "--priority", "-1"}, "from 0 to 255"},
+		{[]string{"put", dir, "q", "--ttl", "30"}, "such as 90s"},
+		{[]string{"put", dir, "q", "--ttl", "0s"}, "above zero"},
+		{[]string{"get", dir, "q", "--json", "--raw"}, "not both"},
+		{[]string{"purge", dir, "q", "--topic", ""}, "the name is empty"},
+		{[]string{"subscribe", dir, "t"}, "NAME is missing"},
+		{[]string{"subscribe", dir, "t", "s", "--delete", "--prioritized"}, "not both"},
+		{[]string{"move", dir}, "'--to default'"},
+		{[]string{"move", dir, "q", "--dry-run"}, "'--to default'"},
+		{[]string{"move", dir, "", "--to", "a"}, "QUEUE: "},
+		{[]string{"move", dir, "--topic", "--to", "a"}, "needs the name of a topic"},
+		{[]string{"move", dir, "--to", "../a"}, `"--to"`},
+		{[]string{"move", dir, "--to", "system"}, `"--to"`},
+		{[]string{"prepared", dir, "--commit", "a", "--rollback", "a"}, "not both"},
+		{[]string{"prepared", dir, "--commit", "a", "--commit", "b"}, "one batch at a time"},
+		{[]string{"prepared", dir, "--commit", "hex:0"}, "pairs of hexadecimal digits"},
+		{[]string{"prepared", dir, "--rollback", ""}, "empty"},
 		{[]string{"gc"}, "DIR is missing"},
 	} {
 		r := kete(t, "line\n", test.args...)
@@ -175,7 +196,11 @@ func TestEveryVerbHasHelpWithExamples(t *testing.T) {
 }
 
 func verbsThatNeedADirectory(dir string) [][]string {
-	return [][]string{{"get", dir, "q"}, {"get", dir, "q", "--peek"}, {"stats", dir}, {"why", dir}, {"purge", dir, "q"}, {"gc", dir}}
+	return [][]string{
+		{"get", dir, "q"}, {"get", dir, "q", "--peek"}, {"stats", dir}, {"why", dir}, {"purge", dir, "q"}, {"gc", dir},
+		{"subscribe", dir, "t", "s"}, {"move", dir, "--to", "a"}, {"move", dir, "--to", "a", "--dry-run"},
+		{"prepared", dir}, {"prepared", dir, "--commit", "tx"},
+	}
 }
 
 func TestOnlyPutCreatesADirectory(t *testing.T) {
@@ -222,6 +247,11 @@ func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
 	for _, args := range [][]string{
 		{"put", dir, hostile},
 		{"put", dir, "q", hostile},
+		{"put", dir, hostile, "--topic"},
+		{"subscribe", dir, hostile, hostile},
+		{"purge", dir, hostile, "--topic", hostile},
+		{"move", dir, "--to", "other"},
+		{"gc", dir, "--config", hostile},
 		{"stats", dir},
 		{"stats", dir + hostile},
 		{"get", dir, hostile + "x"},

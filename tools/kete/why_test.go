@@ -81,3 +81,20 @@ func TestWhyChangesNoByte(t *testing.T) {
 	succeed(t, "", "why", dir, "--json")
 	assert.Equal(t, before, fingerprint(t, dir))
 }
+
+func TestWhyKeepsNamesakesApartAcrossStores(t *testing.T) {
+	dir := topicDir(t)
+	succeed(t, "", "move", dir, "news", "--topic", "--to", "other")
+	text := succeed(t, "", "why", dir)
+	for _, row := range []string{`audit +default +1 `, `audit +prices +default +2 `, `audit +news +other +3 `, `other/\S+ +audit +news +3 `} {
+		assert.Regexp(t, "(?m)^"+row, text)
+	}
+	assert.Regexp(t, `^Subscription "audit" of topic "news" holds`, text)
+	assert.Len(t, decode[whyReport](t, succeed(t, "", "why", dir, "--json")).Queues, 4)
+}
+
+func TestWhyNamesPreparedBatchesAsSuch(t *testing.T) {
+	dir := newDir(t)
+	prepare(t, dir, "tx")
+	assert.Regexp(t, `(?m)^system/\S+ +\(prepared batches\) +1 `, succeed(t, "", "why", dir))
+}
