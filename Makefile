@@ -14,7 +14,11 @@ TESTFLAGS ?=
 GOFMT = "$$($(GO) env GOROOT)/bin/gofmt"
 LINTER := bin/golangci-lint
 
-.PHONY: build test lint clean
+# How long `make torture` runs, and its first seed. A failure names the seed that replays it.
+TIME ?= 5m
+SEED ?= 0
+
+.PHONY: build test torture lint clean
 
 build:
 	$(GO) build -o bin/ ./tools/kete
@@ -24,6 +28,9 @@ test:
 		echo "go test $(strip $(RACE) ./...) in $$module"; \
 		$(GO) -C $$module test $(RACE) $(TESTFLAGS) ./... || status=1; \
 	done; exit $$status
+
+torture:
+	$(GO) test ./mstore -run '^TestTorture$$' -v -timeout 0 -torture $(TIME) -seed $(SEED)
 
 lint: $(LINTER)
 	@unformatted=$$($(GOFMT) -l .) || exit 1; \

@@ -56,6 +56,7 @@ type file struct {
 	handle  *handle.Handle[descriptor]
 	written atomic.Int64 // readers stay below this
 	size    atomic.Int64 // on disk
+	unmade  bool         // see Resume
 	closed  atomic.Bool  // with the journal, as against removed
 
 	// These belong to whoever is flushing, while it holds the handle.

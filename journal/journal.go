@@ -100,6 +100,9 @@ type Options struct {
 	FileSize int64
 	// ReadOnly changes no byte: a torn tail is ignored instead of cut off.
 	ReadOnly bool
+	// Salvage is ReadOnly for a journal that Open refuses. It takes the files
+	// that are left, and lists the rest in Opened.Gaps. See Journal.Resume.
+	Salvage bool
 	// Layout is a past result of Journal.Cut. With it, Open notices missing
 	// files, tolerates gaps left by Remove, and needs no file header.
 	Layout *Layout

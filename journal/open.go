@@ -23,6 +23,13 @@ type Opened struct {
 	// Leftovers are files that the Layout omits, though they are older than
 	// its end: their removal was interrupted. They are open like the rest.
 	Leftovers []uint32
+	Gaps      []Gap // only with Options.Salvage
+}
+
+// Gap is a part of the journal that is gone: from a position to the file's end.
+type Gap struct {
+	Position
+	Reason string
 }
 
 // Opened returns what Open found.
@@ -33,7 +40,7 @@ func (j *Journal) Opened() Opened { return j.opened }
 func Open(dir string, opts *Options) (*Journal, error) {
 	o := *cmp.Or(opts, &Options{})
 	j := &Journal{
-		dir: dir, fs: o.FS, handles: o.Handles, readOnly: o.ReadOnly,
+		dir: dir, fs: o.FS, handles: o.Handles, readOnly: o.ReadOnly || o.Salvage,
 		fileSize: cmp.Or(o.FileSize, DefaultFileSize),
 		files:    map[uint32]*file{},
 	}
@@ -52,13 +59,13 @@ func Open(dir string, opts *Options) (*Journal, error) {
 	j.last = &Commit{journal: j, sync: true, done: make(chan struct{})}
 	j.last.ended.Store(true)
 	close(j.last.done)
-	if err := j.load(o.Layout); err != nil {
+	if err := j.load(o.Layout, o.Salvage); err != nil {
 		return nil, errors.Join(err, j.abandon())
 	}
 	return j, nil
 }
 
-func (j *Journal) load(layout *Layout) error {
+func (j *Journal) load(layout *Layout, salvage bool) error {
 	if layout == nil && !j.readOnly {
 		if err := vfs.MkdirAll(j.fs, j.dir); err != nil {
 			return err
@@ -73,6 +80,9 @@ func (j *Journal) load(layout *Layout) error {
 		if number, ok := parseFileName(name); ok {
 			present = append(present, number)
 		}
+	}
+	if salvage {
+		return j.salvage(layout, present)
 	}
 	if layout == nil {
 		if layout, err = j.discover(present); err != nil {

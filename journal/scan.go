@@ -45,6 +45,9 @@ func (j *Journal) Scan(from Position) iter.Seq2[*Scanned, error] {
 			yield(nil, ErrRemoved)
 			return
 		}
+		if f.unmade {
+			return
+		}
 		end, offset := f.written.Load(), int64(from.Offset)
 		s := scanner{file: f, end: min(end, f.size.Load())}
 		var found Scanned

@@ -62,6 +62,18 @@ func Open(dir string, opts *Options) (*Engine, error) { return open(dir, opts, v
 
 // open lets tests choose the file system, and do the background work by hand.
 func open(dir string, opts *Options, fsys vfs.FS, manual bool) (*Engine, error) {
+	e, err := newEngine(dir, opts, fsys, manual)
+	if err != nil {
+		return nil, err
+	}
+	if err := e.load(); err != nil {
+		return nil, errors.Join(fmt.Errorf("opening %s: %w", dir, err), e.Close())
+	}
+	return e, nil
+}
+
+// newEngine locks the directory, and opens no store.
+func newEngine(dir string, opts *Options, fsys vfs.FS, manual bool) (*Engine, error) {
 	e := &Engine{
 		dir: dir, options: opts.clone(),
 		stores: map[string]*member{}, roots: map[intent.Address]*destination{}, exchanges: map[string]*Exchange{},
@@ -76,9 +88,6 @@ func open(dir string, opts *Options, fsys vfs.FS, manual bool) (*Engine, error) 
 	}
 	e.env = store.NewEnv(fsys, dir, cmp.Or(o.MemoryBudget, defaultMemoryBudget), o.MaxScratchBytes, cmp.Or(o.Logger, slog.Default()))
 	e.env.ReadOnly, e.env.Manual = o.ReadOnly, manual
-	if err := e.load(); err != nil {
-		return nil, errors.Join(fmt.Errorf("opening %s: %w", dir, err), e.Close())
-	}
 	return e, nil
 }
 

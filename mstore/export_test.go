@@ -5,6 +5,9 @@ import "context"
 // OpenOn is Open on any file system. With manual, nothing runs in the background.
 var OpenOn = open
 
+// RecoverOn is Recover on any file system.
+var RecoverOn = recoverOn
+
 // Step does one round of the upkeep that is due, and reports whether any was.
 func Step(e *Engine) (some bool, err error) {
 	err = e.eachStore(1, func(m *member) error {

@@ -30,6 +30,9 @@ func (e *Engine) load() error {
 	if err := e.loadStores(folders, book); err != nil {
 		return err
 	}
+	if ctx := e.env.Opening.Context; ctx != nil && ctx.Err() != nil {
+		return ctx.Err()
+	}
 	void := e.loadDestinations(book)
 	e.loadExchanges(book)
 	for _, m := range e.members() {

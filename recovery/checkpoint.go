@@ -19,6 +19,7 @@ type checkpoint struct {
 	sequence, stamp uint64
 	state           *state.State
 	layout          *journal.Layout
+	unfinished      *journal.DamageError // if bad bytes follow it
 }
 
 // readManifests returns the usable copies, newest first, or fails if there is
@@ -38,14 +39,16 @@ func (s *Store) readManifests() ([]*checkpoint, error) {
 			return nil, err
 		}
 	}
-	if len(copies) == 0 {
-		return nil, fmt.Errorf("neither copy of the manifest can be used: %w; %w", failures[0], failures[1])
-	}
 	for _, err := range failures {
 		s.noteDamage(err)
 	}
+	if len(copies) == 0 {
+		return nil, fmt.Errorf("neither copy of the manifest can be used: %w; %w", failures[0], failures[1])
+	}
 	if len(copies) == 2 && copies[0].layout.ID != copies[1].layout.ID {
-		return nil, &journal.DamageError{Path: layout.Manifests(s.dir)[0], Reason: "the two copies of the manifest are of different stores"}
+		err := &journal.DamageError{Path: layout.Manifests(s.dir)[0], Reason: "the two copies of the manifest are of different stores"}
+		s.noteDamage(err)
+		return nil, err
 	}
 	slices.SortStableFunc(copies, func(a, b *checkpoint) int { return cmp.Compare(b.sequence, a.sequence) })
 	return copies, nil
@@ -56,12 +59,14 @@ func (s *Store) readManifest(path string) (*checkpoint, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, &journal.DamageError{Path: path, Reason: "the file is missing"}
 	} else if err != nil {
-		return nil, err
-	}
-	if contents.Rest > 0 {
-		s.options.Logger.Info("a manifest copy ends in an unfinished or damaged checkpoint, which is ignored", "file", path, "bytes", contents.Rest)
+		return nil, asDamage(path, err)
 	}
 	var c checkpoint
+	if contents.Rest > 0 {
+		s.Outcome.TornBytes += contents.Rest
+		c.unfinished = &journal.DamageError{Path: path, Offset: contents.End, Reason: "a checkpoint is cut short or fails its checksum"}
+		s.options.Logger.Info("a manifest copy ends in an unfinished or damaged checkpoint, which is ignored", "file", path, "bytes", contents.Rest)
+	}
 	var snapshots [][]byte
 	for _, entry := range contents.Entries {
 		c.sequence, c.stamp, snapshots = entry.Sequence, entry.Stamp, append(snapshots, entry.Data)
@@ -73,4 +78,11 @@ func (s *Store) readManifest(path string) (*checkpoint, error) {
 		return nil, &journal.DamageError{Path: path, Reason: err.Error()}
 	}
 	return &c, nil
+}
+
+func asDamage(path string, err error) error {
+	if damage, ok := errors.AsType[*manifest.DamageError](err); ok {
+		return &journal.DamageError{Path: path, Offset: damage.Offset, Reason: damage.Reason}
+	}
+	return err
 }

@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"path/filepath"
+	"slices"
 
 	"github.com/ketedb/kete/index"
 	"github.com/ketedb/kete/internal/catalog"
@@ -33,8 +34,9 @@ type Options struct {
 	TailBytes int64
 	Cache     *index.Cache
 	Logger    *slog.Logger
-	// Progress is told of the bytes read so far, and of how many there are.
-	Progress func(done, total int64)
+	// Progress is told of the bytes read so far, and of how many there are. An
+	// error from it ends the reading.
+	Progress func(done, total int64) error
 
 	// FS and Handles are set by kete's own packages. Leave them nil.
 	FS      vfs.FS
@@ -55,15 +57,22 @@ type Store struct {
 
 	dir     string
 	options Options
+	closed  bool
 }
 
 // Outcome tells what Open had to do.
 type Outcome struct {
-	Clean    bool    // the files were as a Close leaves them
-	Replayed int64   // records after the last checkpoint
-	Rebuilt  error   // why the index was made anew, if it was
-	Lost     int64   // pending messages for which a rebuild found no record
-	Damage   []error // what was met and got past
+	Clean     bool  // the files were as a Close leaves them
+	Replayed  int64 // records after the last checkpoint
+	TornBytes int64
+	Rebuilt   error                 // why the index was made anew, if it was
+	Lost      int64                 // pending messages for which a rebuild found no record
+	Damage    []journal.DamageError // what was met and got past; at most 1,000
+
+	// Only Inspect sets these.
+	Refusal   error    // what Open fails with
+	Uncertain bool     // changes are lost that were recorded nowhere else
+	Renamed   []string // the new names of queues whose own are lost or taken
 }
 
 // Open recovers the store in dir. Unless it is read-only it repairs a torn
@@ -88,6 +97,10 @@ func newStore(dir string, opts *Options) *Store {
 
 // Close closes the journal and the index, without a checkpoint.
 func (s *Store) Close() error {
+	if s.closed {
+		return nil
+	}
+	s.closed = true
 	var err error
 	if s.Journal != nil {
 		err = s.Journal.Close()
@@ -109,6 +122,7 @@ func (s *Store) load() error {
 	s.Sequence = copies[0].sequence
 	from, x, doubt := s.pickStart(copies)
 	s.State = from.state
+	indexDoubt := doubt
 	if doubt != nil && s.State.Messages() == 0 && !s.options.Rebuild {
 		// There is nothing to find. A new store starts like this.
 		if x, err = s.newIndex(); err != nil {
@@ -122,6 +136,7 @@ func (s *Store) load() error {
 	}
 	opened := s.Journal.Opened()
 	if torn := opened.Torn; torn != nil {
+		s.Outcome.TornBytes += torn.Bytes
 		s.options.Logger.Info("a crash interrupted the last write, which was never confirmed",
 			"file", torn.Path, "offset", torn.Offset, "bytes", torn.Bytes, "copy", torn.Copy)
 	}
@@ -129,6 +144,7 @@ func (s *Store) load() error {
 		return err
 	}
 	crashed := s.State.Lease.Ceiling != 0
+	s.judgeLeftovers(copies, indexDoubt, !crashed && s.Outcome.Replayed == 0)
 	s.State.Lease.Forfeit()
 	if doubt = cmp.Or(doubt, s.State.IndexDoubt); doubt != nil {
 		if err := s.Rebuild(doubt); err != nil {
@@ -138,6 +154,20 @@ func (s *Store) load() error {
 	s.Outcome.Clean = !crashed && doubt == nil && s.Outcome.Replayed == 0 && len(opened.Leftovers) == 0 &&
 		len(s.Outcome.Damage) == 0 && len(copies) == 2 && copies[0].stamp == copies[1].stamp
 	return nil
+}
+
+// judgeLeftovers tells damage to a manifest's end or to the index from what a
+// crash can leave. Neither costs a message.
+func (s *Store) judgeLeftovers(copies []*checkpoint, indexDoubt error, closed bool) {
+	for _, c := range copies {
+		// The first copy is written first, so a crash never leaves it behind.
+		if c.unfinished != nil && (closed || c.sequence < copies[0].sequence && c.unfinished.Path == layout.Manifests(s.dir)[0]) {
+			s.noteDamage(c.unfinished)
+		}
+	}
+	if errors.Is(indexDoubt, fault.ErrDamaged) {
+		s.noteDamage(&journal.DamageError{Path: layout.Index(s.dir), Reason: indexDoubt.Error()})
+	}
 }
 
 func (s *Store) openJournal(from *checkpoint, readOnly bool) (*journal.Journal, error) {
@@ -201,9 +231,10 @@ func (s *Store) reaches(older, newest *checkpoint) bool {
 }
 
 func (s *Store) noteDamage(err error) {
-	const maxNoted = 100
-	if len(s.Outcome.Damage) < maxNoted {
-		s.Outcome.Damage = append(s.Outcome.Damage, err)
+	const maxNoted = 1000
+	damage, ok := errors.AsType[*journal.DamageError](err)
+	if ok && len(s.Outcome.Damage) < maxNoted && !slices.Contains(s.Outcome.Damage, *damage) {
+		s.Outcome.Damage = append(s.Outcome.Damage, *damage)
 		s.options.Logger.Warn("found damage", "error", err)
 	}
 }

@@ -1,7 +1,9 @@
 package recovery
 
 import (
+	"cmp"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/ketedb/kete/index"
@@ -48,12 +50,15 @@ func (s *Store) newIndexAfter(old *index.Index) (*index.Index, error) {
 }
 
 // locate indexes every record of a pending message; a later copy replaces an
-// earlier one. It returns the stretches that could not be read.
+// earlier one, unless it is damaged. It returns the stretches that could not be read.
 func (s *Store) locate() (unreadable []journal.Location, err error) {
 	const recordsPerCheck = 1024
 	var c command.Command
 	var entries int
 	spilling := true
+	for _, gap := range s.Journal.Opened().Gaps {
+		unreadable = append(unreadable, journal.Location{File: gap.File, Offset: gap.Offset})
+	}
 	for found, err := range s.scan(journal.Position{}) {
 		if err != nil {
 			return nil, err
@@ -67,11 +72,19 @@ func (s *Store) locate() (unreadable []journal.Location, err error) {
 		if found.Head == nil || !command.Kind(found.Head[0]).CarriesMessage() {
 			continue
 		}
-		if err := s.decode(&c, &found.Record); err != nil {
+		if err := s.decode(&c, &found.Record); errors.Is(err, fault.ErrDamaged) {
+			s.noteDamage(err)
+			continue
+		} else if err != nil {
 			return nil, err
 		}
 		for _, t := range c.Targets {
 			if q := s.State.Queues[t.Queue]; q != nil && q.Pending.Has(t.ID) {
+				if found.Flaw != journal.Sound {
+					if _, err := s.State.Index.Get(t.Queue, t.ID); err == nil {
+						continue
+					}
+				}
 				s.State.Index.Put(t.Queue, state.EntryOf(&c, t.ID, found.At))
 				entries++
 			}
@@ -89,6 +102,7 @@ func (s *Store) locate() (unreadable []journal.Location, err error) {
 			}
 		}
 	}
+	slices.SortStableFunc(unreadable, func(a, b journal.Location) int { return cmp.Compare(a.File, b.File) })
 	return unreadable, nil
 }
 

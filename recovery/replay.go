@@ -57,19 +57,37 @@ func (s *Store) scan(from journal.Position) iter.Seq2[*journal.Scanned, error] {
 		total += int64(f.End)
 	}
 	return func(yield func(*journal.Scanned, error) bool) {
+		report := func(done int64) bool {
+			if s.options.Progress == nil {
+				return true
+			}
+			err := s.options.Progress(done, total)
+			if err != nil {
+				yield(nil, err)
+			}
+			return err == nil
+		}
 		for _, f := range files {
 			start := journal.Position{File: f.Number}
 			if f.Number == from.File {
 				start = from
 			}
+			reported := start.Offset
 			for found, err := range s.Journal.Scan(start) {
-				if !yield(found, err) {
+				if !yield(found, err) || err != nil {
 					return
 				}
+				if found.At.Offset-reported > progressBytes {
+					if reported = found.At.Offset; !report(done + int64(reported)) {
+						return
+					}
+				}
 			}
-			if done += int64(f.End); s.options.Progress != nil {
-				s.options.Progress(done, total)
+			if done += int64(f.End); !report(done) {
+				return
 			}
 		}
 	}
 }
+
+const progressBytes = 4 << 20

@@ -36,6 +36,11 @@ const (
 	movePrefix     = "move/"
 )
 
+// IsMark reports whether a key is of those that come and go with batches.
+func IsMark(key string) bool {
+	return strings.HasPrefix(key, AppliedPrefix) || strings.HasPrefix(key, OncePrefix) || strings.HasPrefix(key, CommitPrefix)
+}
+
 // PlaceKey has the name of a queue's or topic's store.
 func PlaceKey(a intent.Address) string { return string(a.Append([]byte(placePrefix))) }
 

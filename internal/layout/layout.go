@@ -26,10 +26,16 @@ func Manifests(store string) [2]string {
 	return [2]string{filepath.Join(Journal(store), "manifest.a"), filepath.Join(Journal(store), "manifest.b")}
 }
 
+// Outline is a store's definitions, for when both manifests are lost.
+func Outline(store string) string { return filepath.Join(Journal(store), "outline") }
+
+// Damaged is the folder where a salvage keeps what it has replaced.
+func Damaged(dir string) string { return filepath.Join(dir, "damaged") }
+
 // Scratch is the folder for transient messages that memory has no room for.
 func Scratch(dir string) string { return filepath.Join(dir, "scratch") }
 
-var own = regexp.MustCompile(`^(journal|index\.db.*|manifest\.[ab](\.tmp)?|\d{10}\.log(\.spare|\.\d+\.torn)?(\.tmp)?)$`)
+var own = regexp.MustCompile(`^(journal|index\.db.*|(manifest\.[ab]|outline)(\.tmp)?|\d{10}\.log(\.spare|\.\d+\.torn)?(\.tmp)?)$`)
 
 // Foreign reports whether kete did not make a name in a store's folders.
 func Foreign(name string) bool { return !own.MatchString(name) }

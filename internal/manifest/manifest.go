@@ -42,6 +42,7 @@ type Contents struct {
 	// Rest counts the bytes after the last sound entry: a torn or damaged
 	// delta and all that follows it.
 	Rest int64
+	End  int64 // where they begin
 }
 
 // Read reads the file at path. Errors match fs.ErrNotExist if it is missing,
@@ -72,7 +73,7 @@ func parse(path string, data []byte) (Contents, error) {
 	if len(entries) == 0 {
 		return Contents{}, damaged(path, end, "the image is cut short or fails its checksum")
 	}
-	return Contents{Entries: entries, Rest: int64(len(data) - end)}, nil
+	return Contents{Entries: entries, Rest: int64(len(data) - end), End: int64(end)}, nil
 }
 
 func appendHeader(b []byte, version uint32) []byte {
@@ -119,6 +120,19 @@ func sealed(b []byte, seed uint32) bool { return wire.Sum(seed, b[:len(b)-sumByt
 
 func lastSum(b []byte) uint32 { return binary.LittleEndian.Uint32(b[len(b)-sumBytes:]) }
 
+// DamageError is a fault in the header or the image.
+type DamageError struct {
+	Path   string
+	Offset int64
+	Reason string
+}
+
+func (e *DamageError) Error() string {
+	return fmt.Sprintf("manifest %s is damaged at byte %d: %s", e.Path, e.Offset, e.Reason)
+}
+
+func (e *DamageError) Unwrap() error { return fault.ErrDamaged }
+
 func damaged(path string, offset int, why string) error {
-	return fmt.Errorf("manifest %s is %w at byte %d: %s", path, fault.ErrDamaged, offset, why)
+	return &DamageError{Path: path, Offset: int64(offset), Reason: why}
 }

@@ -98,7 +98,7 @@ func TestEveryBitFlipAndTruncation(t *testing.T) {
 		sound, _ := slices.BinarySearch(ends, firstBadByte+1)
 		if sound > 0 {
 			require.NoError(t, err, what)
-			require.Equal(t, Contents{sample[:sound], int64(len(bad) - ends[sound-1])}, got, what)
+			require.Equal(t, Contents{sample[:sound], int64(len(bad) - ends[sound-1]), int64(ends[sound-1])}, got, what)
 			return
 		}
 		offset := 0

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ketedb/kete/index"
+	"github.com/ketedb/kete/internal/catalog"
 	"github.com/ketedb/kete/internal/command"
 	"github.com/ketedb/kete/internal/idset"
 	"github.com/ketedb/kete/journal"
@@ -30,6 +31,7 @@ func (s *State) Apply(c *command.Command, at journal.Location) {
 }
 
 func (s *State) setValue(c *command.Command) {
+	s.Outlined = s.Outlined && catalog.IsMark(c.Key)
 	if _, noted := s.changedValues[c.Key]; !noted {
 		_, s.changedValues[c.Key] = s.Values[c.Key]
 	}
@@ -81,7 +83,7 @@ func (s *State) declare(number uint64, d *command.Definition) {
 			topic.Subscriptions = append(topic.Subscriptions, q)
 		}
 	}
-	q.Definition = d
+	q.Definition, s.Outlined = d, s.Outlined && d.Transient
 	s.NextQueue = max(s.NextQueue, number+1)
 	s.Touch(q)
 }
@@ -96,7 +98,7 @@ func (s *State) remove(q *Queue) {
 		topic.Subscriptions = slices.DeleteFunc(topic.Subscriptions, func(other *Queue) bool { return other == q })
 	}
 	s.purge(q)
-	q.Deleted = true
+	q.Deleted, s.Outlined = true, s.Outlined && q.Definition.Transient
 	delete(s.Queues, q.Number)
 }
 

@@ -28,6 +28,9 @@ type State struct {
 	// cleared the field, or zero.
 	Emptied uint32
 
+	// Outlined is cleared by every change that Outline would show, but marks.
+	Outlined bool
+
 	changedQueues []*Queue
 	changedValues map[string]bool // and whether the last snapshot has them
 }

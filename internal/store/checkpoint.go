@@ -8,6 +8,7 @@ import (
 
 	"github.com/ketedb/kete/gc"
 	"github.com/ketedb/kete/internal/fault"
+	"github.com/ketedb/kete/internal/layout"
 	"github.com/ketedb/kete/internal/manifest"
 	"github.com/ketedb/kete/internal/reserve"
 	"github.com/ketedb/kete/journal"
@@ -22,6 +23,7 @@ type snapshot struct {
 	whole     bool
 	journalID [16]byte
 	unused    []uint32 // files that the entry omits
+	outline   []byte   // if one is due
 	unlogged  int64
 }
 
@@ -72,6 +74,7 @@ func (s *Store) tryCheckpoint() (gc.Report, error) {
 	s.mu.Lock()
 	s.collector.saved = snap.unlogged
 	s.mu.Unlock()
+	s.writeOutline(snap)
 	return s.removeFiles(snap)
 }
 
@@ -82,11 +85,11 @@ func (s *Store) takeSnapshot() (*snapshot, error) {
 	if err := s.rebuildIfInDoubt(); err != nil {
 		return nil, err
 	}
-	layout := s.journal.Cut()
-	snap := &snapshot{whole: s.manifests[0].WantsImage() || s.manifests[1].WantsImage(), journalID: layout.ID}
+	cut := s.journal.Cut()
+	snap := &snapshot{whole: s.manifests[0].WantsImage() || s.manifests[1].WantsImage(), journalID: cut.ID}
 	var kept []journal.File
-	for i, f := range layout.Files {
-		if i == len(layout.Files)-1 || s.state.Ledger.File(f.Number).Messages > 0 {
+	for i, f := range cut.Files {
+		if i == len(cut.Files)-1 || s.state.Ledger.File(f.Number).Messages > 0 {
 			kept = append(kept, f)
 		} else {
 			snap.unused = append(snap.unused, f.Number)
@@ -94,12 +97,16 @@ func (s *Store) takeSnapshot() (*snapshot, error) {
 			delete(s.collector.measured, f.Number)
 		}
 	}
-	layout.Files = kept
+	cut.Files = kept
 	s.sequence++
-	snap.entry = manifest.Entry{Sequence: s.sequence, Stamp: newStamp(), Data: s.state.Snapshot(&layout, snap.whole)}
+	snap.entry = manifest.Entry{Sequence: s.sequence, Stamp: newStamp(), Data: s.state.Snapshot(&cut, snap.whole)}
 	c := &s.collector
 	c.unsavedBytes += s.state.Index.TailBytes()
 	snap.unlogged = c.unlogged
+	// Until a file goes, the journal has all that the outline would.
+	if c.outlineDue = c.outlineDue || len(snap.unused) > 0 && !s.state.Outlined; c.outlineDue {
+		snap.outline, s.state.Outlined = s.state.Outline(cut.End()), true
+	}
 	s.state.Index.Freeze(s.state.PendingWord)
 	c.dirty, c.checkpointDue, c.sinceCheckpoint, c.embedBytes = false, false, 0, 0
 	return snap, nil
@@ -110,6 +117,18 @@ func (snap *snapshot) write(w *manifest.Writer) error {
 		return w.Replace(snap.entry)
 	}
 	return w.Append(snap.entry)
+}
+
+// writeOutline cannot fail a checkpoint: only a salvage reads it.
+func (s *Store) writeOutline(snap *snapshot) {
+	if snap.outline == nil {
+		return
+	}
+	err := manifest.NewWriter(s.env.FS, layout.Outline(s.dir)).Replace(manifest.Entry{Sequence: snap.entry.Sequence, Data: snap.outline})
+	s.logFailure("writing the outline", err)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.collector.outlineDue = err != nil
 }
 
 // commitIndex cannot fail a checkpoint: an index that is behind is rebuilt.

@@ -13,6 +13,7 @@ import (
 type collector struct {
 	dirty         bool // the state differs from the last checkpoint
 	checkpointDue bool
+	outlineDue    bool
 	running       bool // in the background
 	behind        bool // publishers must wait for a step
 	backingOff    bool // a step failed, and the next waits for a tick

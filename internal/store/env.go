@@ -1,7 +1,9 @@
 package store
 
 import (
+	"context"
 	"log/slog"
+	"path/filepath"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -12,6 +14,7 @@ import (
 	"github.com/ketedb/kete/internal/reserve"
 	"github.com/ketedb/kete/internal/spool"
 	"github.com/ketedb/kete/internal/vfs"
+	"github.com/ketedb/kete/recovery"
 )
 
 // Env is what the stores of one directory share.
@@ -23,7 +26,8 @@ type Env struct {
 	// same file operations in every run.
 	Manual bool
 
-	Spool *spool.Spool
+	Spool   *spool.Spool
+	Opening Opening
 
 	budget    int64
 	handles   *handle.Pool
@@ -34,6 +38,31 @@ type Env struct {
 	serials   atomic.Uint64
 	spares    atomic.Int64
 	readAhead atomic.Int64
+}
+
+// Opening is how stores are opened. The zero value is the ordinary way.
+type Opening struct {
+	Context  context.Context
+	Rebuild  bool
+	Progress func(store string, done, total int64)
+}
+
+// RecoveryOptions returns those for the store in dir.
+func (e *Env) RecoveryOptions(dir string) *recovery.Options {
+	name := filepath.Base(dir)
+	o := &recovery.Options{
+		ReadOnly: e.ReadOnly, Rebuild: e.Opening.Rebuild, TailBytes: e.tailLimit(),
+		Cache: e.cache, Logger: e.Logger.With("store", name), FS: e.FS, Handles: e.handles,
+	}
+	if ctx, progress := e.Opening.Context, e.Opening.Progress; ctx != nil {
+		o.Progress = func(done, total int64) error {
+			if progress != nil {
+				progress(name, done, total)
+			}
+			return ctx.Err()
+		}
+	}
+	return o
 }
 
 // The memory budget is divided by these. The rest is for write groups, pending

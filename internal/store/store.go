@@ -71,10 +71,9 @@ func Open(env *Env, dir string, options Options) (*Store, error) {
 			return nil, fmt.Errorf("the archive folder: %w", err)
 		}
 	}
-	files, err := recovery.Open(dir, &recovery.Options{
-		ReadOnly: env.ReadOnly, FileSize: options.fileSize, TailBytes: env.tailLimit(),
-		Cache: env.cache, Logger: s.logger, FS: env.FS, Handles: env.handles,
-	})
+	how := env.RecoveryOptions(dir)
+	how.FileSize = options.fileSize
+	files, err := recovery.Open(dir, how)
 	if err != nil {
 		return nil, err
 	}

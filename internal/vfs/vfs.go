@@ -160,3 +160,12 @@ func WriteZeros(w io.WriterAt, start, end int64) error {
 	}
 	return nil
 }
+
+// SyncFile syncs a file by its name.
+func SyncFile(fsys FS, name string) error {
+	f, err := fsys.Open(name, true)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}

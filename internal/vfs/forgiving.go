@@ -1,0 +1,56 @@
+package vfs
+
+import (
+	"errors"
+	"io"
+	"syscall"
+)
+
+// Forgiving reads the blocks that the disk cannot as zeros, so that checksums
+// take them for damage and the rest can be saved.
+type Forgiving struct {
+	FS
+	BadBlock func(path string, offset int64)
+}
+
+// Open implements FS.
+func (f Forgiving) Open(name string, writable bool) (File, error) {
+	file, err := f.FS.Open(name, writable)
+	if err != nil {
+		return nil, err
+	}
+	return forgivingFile{file, name, f.BadBlock}, nil
+}
+
+type forgivingFile struct {
+	File
+	path     string
+	badBlock func(string, int64)
+}
+
+func (f forgivingFile) ReadAt(b []byte, offset int64) (int, error) {
+	const blockBytes = 4096
+	if n, err := f.File.ReadAt(b, offset); !errors.Is(err, syscall.EIO) {
+		return n, err
+	}
+	size, err := f.Size()
+	if err != nil {
+		return 0, err
+	}
+	done := 0
+	for done < len(b) {
+		at := offset + int64(done)
+		if at >= size {
+			return done, io.EOF
+		}
+		block := b[done:][:min(int64(len(b)-done), blockBytes-at%blockBytes, size-at)]
+		if n, err := f.File.ReadAt(block, at); errors.Is(err, syscall.EIO) {
+			clear(block)
+			f.badBlock(f.path, at-at%blockBytes)
+		} else if err != nil {
+			return done + n, err
+		}
+		done += len(block)
+	}
+	return done, nil
+}

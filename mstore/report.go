@@ -1,0 +1,159 @@
+package mstore
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/ketedb/kete/internal/catalog"
+	"github.com/ketedb/kete/internal/layout"
+	"github.com/ketedb/kete/journal"
+	"github.com/ketedb/kete/recovery"
+)
+
+// Report is what Verify or Recover found, before it changed anything.
+type Report struct {
+	Stores []StoreReport `json:"stores"`
+}
+
+// Sound reports whether no store has damage or has failed. The traces of a
+// crash are no damage.
+func (r *Report) Sound() bool {
+	return !slices.ContainsFunc(r.Stores, func(s StoreReport) bool { return s.Remedy != "" || s.Failure != "" })
+}
+
+// StoreReport is about one store. Its paths are relative to the directory.
+type StoreReport struct {
+	Name      string `json:"name"`
+	Messages  int64  `json:"messages"`            // pending and, if all was read, sound
+	BytesRead int64  `json:"bytes_read,omitzero"` // if all was
+	Clean     bool   `json:"clean"`               // as Close leaves it
+	Replayed  int64  `json:"replayed"`            // records after the last checkpoint
+	TornBytes int64  `json:"torn_bytes,omitzero"` // of writes that a crash interrupted
+	// Rebuilt is why the index is made anew, if it is.
+	Rebuilt string `json:"rebuilt,omitzero"`
+	// Failure is why Open refuses or quarantines the store, if it does.
+	Failure string `json:"failure,omitzero"`
+	// Damage has the first 1,000 places. Lost is complete if all was read.
+	Damage []Damage `json:"damage,omitzero"`
+	Lost   []Loss   `json:"lost,omitzero"`
+	// Uncertain is set if changes are lost that were recorded nowhere else. Then
+	// acknowledged messages may be delivered again, and Lost cannot list those
+	// that were published among the lost changes.
+	Uncertain bool `json:"uncertain,omitzero"`
+	// Renamed has the new names of queues whose own are lost or taken.
+	Renamed []string `json:"renamed,omitzero"`
+	// Vanished has the destinations that the catalogue places here, and of
+	// which nothing is left.
+	Vanished []string `json:"vanished,omitzero"`
+	// SetAside is the folder where a salvage keeps the damaged files.
+	SetAside string `json:"set_aside,omitzero"`
+	Remedy   Remedy `json:"remedy,omitzero"`
+
+	roots map[string]bool
+}
+
+// Remedy is the least that mends a store. It is empty if nothing needs to, or
+// if nothing in kete can.
+type Remedy string
+
+// The remedies: Recover, with Rebuild, and with Salvage.
+const (
+	RemedyRecover Remedy = "recover"
+	RemedyRebuild Remedy = "rebuild"
+	RemedySalvage Remedy = "salvage"
+)
+
+// Damage is a place where bytes are bad or missing.
+type Damage struct {
+	File   string `json:"file"`
+	Offset int64  `json:"offset"`
+	Reason string `json:"reason"`
+}
+
+// Loss is neighbouring messages of one queue that have no sound record.
+type Loss struct {
+	Queue  string `json:"queue"`
+	Topic  string `json:"topic,omitzero"` // if the queue is a subscription
+	File   string `json:"file,omitzero"`  // where the first lay, if that is known
+	Offset int64  `json:"offset"`
+	IDs    []ID   `json:"ids"`
+}
+
+func remedyFor(failure error) Remedy {
+	if errors.Is(failure, ErrDamaged) {
+		return RemedySalvage
+	}
+	return ""
+}
+
+// describe takes nil findings if not all was read.
+func (d *doctor) describe(name string, outcome recovery.Outcome, found *recovery.Findings) StoreReport {
+	r := StoreReport{
+		Name: name, Clean: outcome.Clean, Replayed: outcome.Replayed, TornBytes: outcome.TornBytes,
+		Uncertain: outcome.Uncertain, Renamed: outcome.Renamed,
+	}
+	path := d.storePath(name)
+	inJournal := outcome.Lost > 0 || outcome.Refusal != nil || found != nil && len(found.Lost)+len(found.Damaged) > 0
+	for _, damage := range outcome.Damage {
+		r.Damage = append(r.Damage, Damage{File: d.relative(damage.Path), Offset: damage.Offset, Reason: damage.Reason})
+		manifests := layout.Manifests(path)
+		inJournal = inJournal || !slices.Contains(append(manifests[:], layout.Index(path), layout.Outline(path)), damage.Path)
+	}
+	if outcome.Refusal != nil {
+		r.Failure = outcome.Refusal.Error()
+	} else if outcome.Rebuilt != nil {
+		r.Rebuilt = outcome.Rebuilt.Error()
+	}
+	switch {
+	case inJournal:
+		r.Remedy = RemedySalvage
+	case found != nil && found.IndexWrong:
+		r.Remedy = RemedyRebuild
+	case len(r.Damage) > 0:
+		r.Remedy = RemedyRecover
+	}
+	return r
+}
+
+func (r *StoreReport) noteContent(s *recovery.Store, found *recovery.Findings) {
+	r.Messages, r.BytesRead, r.roots = s.State.Messages(), found.Bytes, map[string]bool{}
+	for _, q := range s.State.Queues {
+		if q.Definition.Parent == 0 {
+			r.roots[rootAddress(q.Definition).String()] = true
+		}
+	}
+	for _, lost := range found.Lost {
+		definition := s.State.Queues[lost.Queue].Definition
+		loss := Loss{Queue: definition.Name, Offset: int64(lost.At.Offset)}
+		if topic := s.State.Queues[definition.Parent]; topic != nil {
+			loss.Topic = topic.Definition.Name
+		}
+		if lost.At.File != 0 {
+			loss.File = "stores/" + r.Name + "/journal/" + journal.FileName(lost.At.File)
+		}
+		for _, id := range lost.IDs {
+			loss.IDs = append(loss.IDs, ID(id))
+		}
+		r.Lost, r.Messages = append(r.Lost, loss), r.Messages-int64(len(loss.IDs))
+	}
+}
+
+// noteVanished looks only at stores that have lost changes: in others the
+// catalogue may just be behind.
+func (r *Report) noteVanished(book *catalog.Catalog) {
+	for i := range r.Stores {
+		s := &r.Stores[i]
+		if !s.Uncertain {
+			continue
+		}
+		for _, address := range slices.SortedFunc(maps.Keys(book.Places), compareAddresses) {
+			if book.Places[address] == s.Name && !s.roots[address.String()] {
+				s.Vanished = append(s.Vanished, address.String())
+			}
+		}
+	}
+	for i := range r.Stores {
+		r.Stores[i].roots = nil
+	}
+}

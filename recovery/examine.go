@@ -1,0 +1,163 @@
+package recovery
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/ketedb/kete/gc"
+	"github.com/ketedb/kete/index"
+	"github.com/ketedb/kete/internal/command"
+	"github.com/ketedb/kete/internal/fault"
+	"github.com/ketedb/kete/internal/idset"
+	"github.com/ketedb/kete/internal/layout"
+	"github.com/ketedb/kete/internal/state"
+	"github.com/ketedb/kete/journal"
+)
+
+// Findings is what a reading of a whole store has found, beside its Outcome.
+type Findings struct {
+	Bytes   int64    // of journal
+	Damaged []uint32 // the journal files with damage in them, ascending
+	Lost    []Loss
+	// IndexWrong is set if the index passed its own checks and not the journal's.
+	IndexWrong bool
+}
+
+// Loss is pending messages of one queue that have no sound record.
+type Loss struct {
+	Queue uint64
+	At    journal.Position // of the first; zero if nothing points to a place
+	IDs   []uint64
+}
+
+// Inspect opens a store read-only, however much of it is lost. If Open would
+// refuse the store, Outcome.Refusal has the reason and the state is the best
+// that is left: see Resume.
+func Inspect(dir string, opts *Options) (*Store, error) {
+	o := *cmp.Or(opts, &Options{})
+	o.ReadOnly = true
+	s, err := Open(dir, &o)
+	if !errors.Is(err, fault.ErrDamaged) {
+		return s, err
+	}
+	s = newStore(dir, &o)
+	s.Outcome.Refusal = err
+	if err := s.salvage(); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// Verify reads every record, and holds journal, manifest and index against
+// each other. It adds the damage that it meets to the Outcome.
+func (s *Store) Verify() (*Findings, error) {
+	v := verifier{Store: s, sound: map[uint64]*idset.Set{}, indexed: map[uint64]*idset.Set{}}
+	for number := range s.State.Queues {
+		v.sound[number], v.indexed[number] = &idset.Set{}, &idset.Set{}
+	}
+	var c command.Command
+	for found, err := range s.scan(journal.Position{}) {
+		if err != nil {
+			return nil, err
+		}
+		if found.Damage != nil {
+			s.noteDamage(found.Damage)
+			v.Damaged = append(v.Damaged, found.At.File)
+		}
+		if found.Head == nil {
+			continue
+		}
+		if err := s.decode(&c, &found.Record); errors.Is(err, fault.ErrDamaged) {
+			s.noteDamage(err)
+			v.Damaged = append(v.Damaged, found.At.File)
+		} else if err != nil {
+			return nil, err
+		} else if c.Kind.CarriesMessage() {
+			v.checkMessage(&c, found)
+		}
+	}
+	for _, gap := range s.Journal.Opened().Gaps {
+		v.Damaged = append(v.Damaged, gap.File)
+	}
+	slices.Sort(v.Damaged)
+	v.Damaged, v.Bytes = slices.Compact(v.Damaged), s.Journal.Bytes()
+	for _, q := range s.State.SortedQueues() {
+		v.checkQueue(q)
+	}
+	if _, _, err := s.readOutline(); errors.Is(err, fault.ErrDamaged) {
+		s.noteDamage(err)
+	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	return &v.Findings, nil
+}
+
+type verifier struct {
+	*Store
+	Findings
+	// By queue: the pending ids that have a sound record, and those whose entry points at one.
+	sound, indexed map[uint64]*idset.Set
+}
+
+func (v *verifier) checkMessage(c *command.Command, found *journal.Scanned) {
+	if found.Flaw != journal.Sound {
+		return
+	}
+	for _, t := range c.Targets {
+		if q := v.State.Queues[t.Queue]; q == nil || !q.Pending.Has(t.ID) {
+			continue
+		}
+		v.sound[t.Queue].Add(t.ID)
+		e, err := v.State.Index.Get(t.Queue, t.ID)
+		embedded := e.Embedded
+		if e.Embedded = false; err != nil || e != state.EntryOf(c, t.ID, found.At) {
+			continue
+		}
+		if embedded {
+			if copied, err := v.State.Index.Body(t.Queue, t.ID); err != nil || !bytes.HasSuffix(copied, found.Body.Bytes()) {
+				continue
+			}
+		}
+		v.indexed[t.Queue].Add(t.ID)
+	}
+}
+
+func (v *verifier) checkQueue(q *state.Queue) {
+	held := map[uint32]gc.Usage{}
+	for id := range q.Pending.All() {
+		e, err := v.State.Index.Get(q.Number, id)
+		if sound := v.sound[q.Number].Has(id); err != nil || sound && !v.indexed[q.Number].Has(id) {
+			v.wrongIndex(fmt.Sprintf("it is wrong about message %d of queue %q", id, q.Definition.Name))
+		}
+		if !v.sound[q.Number].Has(id) {
+			v.lose(q, id, e)
+		}
+		held[e.At.File] = gc.Usage{Messages: held[e.At.File].Messages + 1, Bytes: held[e.At.File].Bytes + state.ShareOf(e)}
+	}
+	if len(held) != len(q.Holdings) || slices.ContainsFunc(q.Holdings, func(h state.Holding) bool { return held[h.File] != h.Usage }) {
+		v.wrongIndex(fmt.Sprintf("it disagrees with the manifest about the files of queue %q", q.Definition.Name))
+	}
+}
+
+func (v *verifier) wrongIndex(reason string) {
+	if !v.IndexWrong {
+		v.IndexWrong = true
+		v.noteDamage(&journal.DamageError{Path: layout.Index(v.dir), Reason: reason})
+	}
+}
+
+// lose groups neighbours, so that a lost file is one finding for each queue.
+func (v *verifier) lose(q *state.Queue, id uint64, e index.Entry) {
+	if n := len(v.Lost); n > 0 {
+		last := &v.Lost[n-1]
+		if previous, _ := q.Pending.Next(last.IDs[len(last.IDs)-1] + 1); last.Queue == q.Number && last.At.File == e.At.File && previous == id {
+			last.IDs = append(last.IDs, id)
+			return
+		}
+	}
+	v.Lost = append(v.Lost, Loss{Queue: q.Number, At: journal.Position{File: e.At.File, Offset: e.At.Offset}, IDs: []uint64{id}})
+}

@@ -1,0 +1,186 @@
+package recovery
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+
+	"github.com/ketedb/kete/internal/catalog"
+	"github.com/ketedb/kete/internal/command"
+	"github.com/ketedb/kete/internal/fault"
+	"github.com/ketedb/kete/internal/layout"
+	"github.com/ketedb/kete/internal/manifest"
+	"github.com/ketedb/kete/internal/state"
+	"github.com/ketedb/kete/internal/vfs"
+	"github.com/ketedb/kete/journal"
+)
+
+// idsSkipped is more than lost records can have given out.
+const idsSkipped = 1 << 40
+
+// salvage is load for a store that Open refuses. It replays what it can, and
+// in doubt keeps a message.
+func (s *Store) salvage() error {
+	start, err := s.salvageStart()
+	if err != nil {
+		return err
+	}
+	s.Journal, err = journal.Open(layout.Journal(s.dir), &journal.Options{
+		Salvage: true, Layout: start.layout, FS: s.options.FS, Handles: s.options.Handles,
+	})
+	if err != nil {
+		return err
+	}
+	for _, gap := range s.Journal.Opened().Gaps {
+		s.noteDamage(&journal.DamageError{Path: s.Journal.Path(gap.File), Offset: int64(gap.Offset), Reason: gap.Reason})
+		s.Outcome.Uncertain = s.Outcome.Uncertain || gap.File >= start.replay.File
+	}
+	if err := s.replayLeniently(start); err != nil {
+		return err
+	}
+	s.renameDoubles()
+	lease := &s.State.Lease
+	*lease = state.Lease{Floor: max(lease.Floor, lease.Ceiling, lease.High) + idsSkipped, High: lease.High}
+	s.State.Values[catalog.NameKey] = filepath.Base(s.dir)
+	s.State.FileSize = cmp.Or(s.State.FileSize, journal.DefaultFileSize)
+	return s.Rebuild(s.Outcome.Refusal)
+}
+
+// start is where a salvage begins.
+type start struct {
+	layout  *journal.Layout // nil without a manifest
+	replay  journal.Position
+	defined journal.Position // the state has the definitions and values up to here
+	known   uint64           // a lower queue number that the state lacks was deleted
+}
+
+func (s *Store) salvageStart() (start, error) {
+	copies, err := s.readManifests()
+	if len(copies) > 0 {
+		newest := copies[0]
+		s.State, s.Sequence = newest.state, newest.sequence
+		return start{layout: newest.layout, replay: newest.layout.End(), known: s.State.NextQueue}, nil
+	} else if !errors.Is(err, fault.ErrDamaged) {
+		return start{}, err
+	}
+	s.Outcome.Uncertain = true
+	outline, at, err := s.readOutline()
+	if errors.Is(err, fault.ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
+		outline, at, err = state.New(), journal.Position{}, nil
+	}
+	if err != nil {
+		return start{}, err
+	}
+	s.State = outline
+	return start{defined: at, known: outline.NextQueue}, nil
+}
+
+func (s *Store) readOutline() (*state.State, journal.Position, error) {
+	path := layout.Outline(s.dir)
+	contents, err := manifest.Read(s.options.FS, path)
+	if err != nil {
+		return nil, journal.Position{}, asDamage(path, err)
+	}
+	outline, at, err := state.ReadOutline(contents.Entries[0].Data)
+	if err != nil && !errors.Is(err, fault.ErrUnsupported) {
+		err = &journal.DamageError{Path: path, Reason: err.Error()}
+	}
+	return outline, at, err
+}
+
+func (s *Store) replayLeniently(from start) error {
+	var c command.Command
+	for found, err := range s.scan(from.replay) {
+		if err == nil && found.Head != nil {
+			err = s.decode(&c, &found.Record)
+		}
+		switch {
+		case err != nil && !errors.Is(err, fault.ErrDamaged):
+			return err
+		case err != nil || found.Head == nil:
+			s.Outcome.Uncertain = s.Outcome.Uncertain || err != nil || found.Flaw == journal.Unreadable
+			continue
+		}
+		outlined := journal.Position{File: found.At.File, Offset: found.At.Offset}.Before(from.defined)
+		switch c.Kind {
+		case command.Declare, command.Set, command.Unset:
+			if outlined {
+				continue
+			}
+		case command.Publish, command.Relocate:
+			c.Kind = command.Publish // a copy stands for the record that is gone
+			s.inventQueues(&c, from.known)
+		}
+		s.State.Apply(&c, found.At)
+		s.Outcome.Replayed++
+	}
+	return nil
+}
+
+// inventQueues stands in for declarations that are lost.
+func (s *Store) inventQueues(c *command.Command, known uint64) {
+	for _, t := range c.Targets {
+		if t.Queue < known || s.State.Queues[t.Queue] != nil {
+			continue
+		}
+		name := fmt.Sprintf("salvaged-%s-%d", filepath.Base(s.dir), t.Queue)
+		s.State.Apply(&command.Command{
+			Kind: command.Declare, Queue: t.Queue, Definition: &command.Definition{Name: name, Prioritized: state.Sequence(t.ID) != t.ID},
+		}, journal.Location{})
+		s.Outcome.Renamed = append(s.Outcome.Renamed, name)
+	}
+}
+
+// renameDoubles makes room for a queue whose namesake's deletion is lost, and
+// frees a subscription whose topic is.
+func (s *Store) renameDoubles() {
+	type name struct {
+		parent uint64
+		topic  bool
+		name   string
+	}
+	taken := map[name]bool{}
+	for _, q := range slices.Backward(s.State.SortedQueues()) {
+		d := *q.Definition
+		key, orphan := name{d.Parent, d.Topic, d.Name}, d.Parent != 0 && s.State.Queues[d.Parent] == nil
+		if d.Hidden || !taken[key] && !orphan {
+			taken[key] = true
+			continue
+		}
+		if d.Name = fmt.Sprintf("salvaged-%s-%d-%.700s", filepath.Base(s.dir), q.Number, d.Name); orphan {
+			d.Parent = 0
+		}
+		q.Definition = &d
+		s.Outcome.Renamed = append(s.Outcome.Renamed, d.Name)
+	}
+}
+
+// Resume makes a store that Open refuses into one that it takes, with the state
+// that Inspect found. Lost messages stay pending. It only adds a journal file
+// and replaces the manifests, and after an interruption can be done again.
+func (s *Store) Resume() error {
+	now, err := s.Journal.Resume()
+	if err != nil {
+		return err
+	}
+	if err := vfs.RemoveIfPresent(s.options.FS, layout.Index(s.dir)); err != nil {
+		return err
+	}
+	// What was read may be in the page cache alone.
+	for _, f := range now.Files {
+		if err := vfs.SyncFile(s.options.FS, s.Journal.Path(f.Number)); err != nil {
+			return err
+		}
+	}
+	entry := manifest.Entry{Sequence: s.Sequence + 1, Stamp: rand.Uint64() | 1, Data: s.State.Snapshot(&now, true)}
+	for _, path := range layout.Manifests(s.dir) {
+		if err := manifest.NewWriter(s.options.FS, path).Replace(entry); err != nil {
+			return err
+		}
+	}
+	return nil
+}
