@@ -49,6 +49,27 @@ func addSubscriptionFlag(cmd *cobra.Command, topic *string) {
 	addCompletedFlag(cmd, "topic", value, "QUEUE names a subscription of this topic", completeTopics)
 }
 
+// addTopicSwitch defines the --topic that makes the QUEUE operand a topic.
+func addTopicSwitch(cmd *cobra.Command, isTopic *bool) {
+	cmd.Flags().VarPF((*topicSwitch)(isTopic), "topic", "", "QUEUE names a topic").NoOptDefVal = "true"
+}
+
+// topicSwitch is a boolean that explains itself to those who know get's --topic=TOPIC.
+type topicSwitch bool
+
+func (v *topicSwitch) Type() string     { return "bool" }
+func (v *topicSwitch) IsBoolFlag() bool { return true }
+func (v *topicSwitch) String() string   { return strconv.FormatBool(bool(*v)) }
+
+func (v *topicSwitch) Set(text string) error {
+	on, err := strconv.ParseBool(text)
+	if err != nil {
+		return errors.New("here it takes no value; give the topic's name as QUEUE")
+	}
+	*v = topicSwitch(on)
+	return nil
+}
+
 // finder looks names up, and says what a missing one may have meant.
 type finder struct {
 	engine *mstore.Engine

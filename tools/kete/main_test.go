@@ -157,6 +157,7 @@ func TestWrongUsageExitsWith2AndCreatesNothing(t *testing.T) {
 		{[]string{"put", dir, "q", "--priority", "-1"}, "from 0 to 255"},
 		{[]string{"put", dir, "q", "--ttl", "30"}, "such as 90s"},
 		{[]string{"put", dir, "q", "--ttl", "0s"}, "above zero"},
+		{[]string{"put", dir, "q", "--topic=prices"}, "takes no value"},
 		{[]string{"get", dir, "q", "--json", "--raw"}, "not both"},
 		{[]string{"purge", dir, "q", "--topic", ""}, "the name is empty"},
 		{[]string{"subscribe", dir, "t"}, "NAME is missing"},

@@ -51,7 +51,7 @@ names it, stays where it is. The others are moved, and the exit status is 1.`,
 		},
 	}
 	setOperands(cmd, dirOperand, optional(queueOperand))
-	cmd.Flags().BoolVar(&m.topic, "topic", false, "QUEUE names a topic")
+	addTopicSwitch(cmd, &m.topic)
 	addCompletedFlag(cmd, "to", &textValue{text: &m.to, kind: "STORE", check: filter.CheckStoreName},
 		"move to this store, whatever the routes say; it is created if need be", completeStores)
 	cmd.Flags().BoolVar(&m.dryRun, "dry-run", false, "show what would move, and change nothing")

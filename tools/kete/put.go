@@ -75,7 +75,7 @@ has none they are dropped: run 'kete subscribe' first.
 
 A queue that is created with --priority, even 0, is prioritized: it delivers
 higher priorities first. Any other keeps the order of arrival. --ttl counts from
-when a message is read. It sets an expiry time for the broker to act on; kete
+when put reads a message. It sets an expiry time for the broker to act on; kete
 removes nothing because of it.
 
 The report counts only what the store has confirmed. After an error or an
@@ -93,7 +93,7 @@ interrupt, that many messages from the start of the input are in the queue.`,
 	}
 	setOperands(cmd, dirOperand, queueOperand, fileOperands)
 	cmd.Flags().BoolVar(&put.whole, "whole", false, "make each file one message, byte for byte")
-	cmd.Flags().BoolVar(&put.topic, "topic", false, "QUEUE names a topic")
+	addTopicSwitch(cmd, &put.topic)
 	put.message.register(cmd)
 	addChoiceFlag(cmd, "sync", &put.write.store.Sync, syncModes, "when to sync to disk")
 	addChoiceFlag(cmd, "compression", &put.write.store.Compression, compressions, "how to store bodies")

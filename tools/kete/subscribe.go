@@ -67,7 +67,9 @@ its other subscriptions stay.`,
 
 func (s *subscribeCommand) run(ctx context.Context, dir string, a address) error {
 	outcome := subscribeReport{address: a}
+	opened := false
 	err := s.withEngine(dir, s.write.options(), func(engine *mstore.Engine) error {
+		opened = true
 		find := finder{engine, dir}
 		if !s.delete {
 			return s.subscribe(find, &outcome)
@@ -79,6 +81,9 @@ func (s *subscribeCommand) run(ctx context.Context, dir string, a address) error
 		outcome.Deleted, outcome.Messages = true, subscription.Len()
 		return subscription.Delete(ctx)
 	})
+	if !opened && !s.delete && errors.Is(err, mstore.ErrNotFound) {
+		return fmt.Errorf("%w; to start one, use 'kete put DIR TOPIC --topic </dev/null'", err)
+	}
 	if err != nil {
 		return err
 	}

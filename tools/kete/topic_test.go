@@ -107,3 +107,7 @@ func TestCompletionKnowsTopicsStoresAndXIDs(t *testing.T) {
 		assert.Equal(t, test.want+":4\n", kete(t, "", append([]string{"__complete"}, test.args...)...).stdout, "%q", test.args)
 	}
 }
+
+func TestSubscribeSaysHowToStartADirectory(t *testing.T) {
+	assert.Contains(t, kete(t, "", "subscribe", newDir(t), "t", "s").stderr, "to start one, use 'kete put")
+}
