@@ -150,7 +150,8 @@ func (e *Engine) loadStores(folders []string, book *catalog.Catalog) error {
 	if home.failure != nil && others == 0 {
 		return causes[0]
 	}
-	if e.system == nil && (others > 0 || home.has(catalog.SystemKey)) {
+	// Beside a default store that has always been alone, a broken folder is a stray.
+	if e.system == nil && (home.failure != nil || others > len(causes) || home.has(catalog.SystemKey)) {
 		e.system = &system{member: quarantined(catalog.SystemStore, e.missing(catalog.SystemStore))}
 		e.stores[catalog.SystemStore] = e.system.member
 	}

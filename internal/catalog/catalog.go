@@ -99,6 +99,9 @@ func (m Move) Key() string { return string(m.From.append([]byte(movePrefix))) }
 // Value encodes the rest.
 func (m Move) Value() string { return string(m.To.append(nil)) }
 
+// MovesFrom is the prefix of the keys of the moves out of a store.
+func MovesFrom(store string) string { return string(wire.AppendBytes([]byte(movePrefix), store)) }
+
 // Catalog is the content of the system store's values.
 type Catalog struct {
 	Places    map[intent.Address]string
