@@ -171,7 +171,9 @@ func (s *Store) check(ctx context.Context, b *Batch) (l load, err error) {
 func (b *Batch) moved() error {
 	for _, p := range b.Publishes {
 		for _, t := range p.Targets {
-			if err := t.Queue.absent(); err != nil {
+			if err := t.Queue.absent(); err != nil && t.Optional {
+				return ErrMoved // the caller tries again without it
+			} else if err != nil {
 				return err
 			}
 		}
