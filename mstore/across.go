@@ -45,7 +45,7 @@ func (e *Engine) decide(ctx context.Context, b *Batch) (*record, partTickets, er
 		if err != nil {
 			return nil, partTickets{}, err
 		}
-		return record, e.applyParts(b.parts, record.token), nil
+		return record, e.applyParts(b.parts, record), nil
 	}
 
 	// One durable part is its own commit point.
@@ -100,8 +100,8 @@ func (t *partTickets) add(ticket store.Ticket, err error) {
 }
 
 // applyParts gives each store that lacks it its part of a decided batch.
-func (e *Engine) applyParts(parts []*part, token string) (t partTickets) {
-	ctx, mark := context.Background(), catalog.AppliedPrefix+token
+func (e *Engine) applyParts(parts []*part, r *record) (t partTickets) {
+	ctx, mark := context.Background(), catalog.AppliedPrefix+r.token
 	for _, p := range parts {
 		s := p.member.store
 		if p.durable {
@@ -111,9 +111,14 @@ func (e *Engine) applyParts(parts []*part, token string) (t partTickets) {
 				continue
 			}
 			p.Values = append(append(p.Values, store.Value{Key: mark}), e.intents.takeStaleMarks(p.member)...)
+		} else if slices.Contains(r.unmarked, p.member) {
+			continue
 		}
 		p.Decided, p.Sync = true, true
-		t.add(s.Submit(ctx, &p.Batch))
+		ticket, err := s.Submit(ctx, &p.Batch)
+		if t.add(ticket, err); err == nil && !p.durable {
+			r.unmarked = append(r.unmarked, p.member)
+		}
 	}
 	return t
 }

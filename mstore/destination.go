@@ -23,6 +23,7 @@ type destination struct {
 	definition *command.Definition
 	serial     uint64
 	declared   store.Ticket
+	unsynced   atomic.Bool // the declaration may not be on the disk yet
 	at         atomic.Pointer[placement]
 
 	// One of these is the handle that callers have.
@@ -200,6 +201,7 @@ func (e *Engine) create(a intent.Address, definition *command.Definition, topic 
 			defer e.mu.Unlock()
 			d, sys = e.register(a, definition, &placement{member: m, queue: queue}), e.system
 			d.declared = ticket
+			d.unsynced.Store(!definition.Transient)
 		}
 		return err
 	}

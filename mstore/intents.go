@@ -35,9 +35,10 @@ type record struct {
 	recovered bool // it was written before a restart
 	info      PreparedBatch
 
-	mu      sync.Mutex // held while it is being decided or redone
-	decided bool       // written under intents.mu too
-	ended   bool
+	mu       sync.Mutex // held while it is being decided or redone
+	decided  bool       // written under intents.mu too
+	ended    bool
+	unmarked []*member // have their part, which is all transient and so has no mark
 }
 
 // retired is an intent whose marks can go once its ack is durable.
@@ -121,6 +122,9 @@ func (e *Engine) batchOf(stored *intent.Batch, recovered bool) (b *Batch, heldUp
 // certainly fails, it retracts the promises.
 func (e *Engine) writeIntent(ctx context.Context, b *Batch, xid string) (*record, error) {
 	sys, err := e.ensureSystem()
+	if err == nil {
+		err = b.syncDeclarations()
+	}
 	if err != nil {
 		b.retract(len(b.parts), false)
 		return nil, err
@@ -148,6 +152,25 @@ func (e *Engine) writeIntent(ctx context.Context, b *Batch, xid string) (*record
 	return r, nil
 }
 
+// syncDeclarations keeps a power cut from taking a destination and leaving a
+// batch that names it.
+func (b *Batch) syncDeclarations() error {
+	for _, t := range b.targets {
+		at := t.at.Load()
+		if !t.unsynced.Load() || at.err != nil {
+			continue
+		}
+		if at.member.store.Options().Sync != store.SyncAlways || !t.declared.Confirmed() {
+			if err := at.member.sync(context.Background()); err != nil {
+				// Not wrapped: the batch itself is not in doubt.
+				return fmt.Errorf("syncing the declaration of %s: %s", t.address, err.Error())
+			}
+		}
+		t.unsynced.Store(false)
+	}
+	return nil
+}
+
 func (sys *system) readIntent(id uint64) (*intent.Batch, error) {
 	var d store.Delivery
 	if err := sys.intents.Get(id, &d); err != nil {
@@ -167,7 +190,12 @@ func (e *Engine) redo(r *record) error {
 	if err := b.split(); err != nil {
 		return err
 	}
-	tickets := e.applyParts(b.parts, r.token)
+	for _, p := range b.parts {
+		if p.member.hasMark(b.producer, b.sequence) {
+			p.Values = nil // a late part must not lower it
+		}
+	}
+	tickets := e.applyParts(b.parts, r)
 	tickets.err = errors.Join(tickets.err, heldUp)
 	return e.conclude(r, tickets)
 }

@@ -132,6 +132,9 @@ func (e *Engine) ForgetProducer(ctx context.Context, producer string) error {
 	if err := e.writable(); err != nil {
 		return err
 	}
+	if err := e.settleProducer(ctx, producer); err != nil {
+		return err
+	}
 	key := catalog.OncePrefix + producer
 	err := e.eachStore(syncWidth, func(m *member) error {
 		if _, ok := m.store.Value(key); !ok {
@@ -147,6 +150,25 @@ func (e *Engine) ForgetProducer(ctx context.Context, producer string) error {
 	return err
 }
 
+// settleProducer makes the end of a producer's batches across stores durable.
+// Until then, Open would take the mark from them again.
+func (e *Engine) settleProducer(ctx context.Context, producer string) error {
+	m, known := e.producers.get(producer)
+	if m.last.joint != nil && awaitDone(ctx, m.last.done()) != nil {
+		return ctx.Err()
+	}
+	if sys := e.systemStore(); known && sys != nil && sys.failure == nil {
+		return sys.sync(context.WithoutCancel(ctx))
+	}
+	return nil
+}
+
+// hasMark reports whether a producer's mark in this store is at least sequence.
+func (m *member) hasMark(producer string, sequence uint64) bool {
+	value, ok := m.store.Value(catalog.OncePrefix + producer)
+	return ok && catalog.ReadMark(value) >= sequence
+}
+
 // carryMarks saves the marks of a store that is about to go.
 func (e *Engine) carryMarks(from *member, to *system) error {
 	ctx := context.Background()
@@ -154,8 +176,7 @@ func (e *Engine) carryMarks(from *member, to *system) error {
 		_ = e.producers.turns.Lock(ctx, producer) // fails only by its context
 		var err error
 		key := catalog.OncePrefix + producer
-		value, ok := from.store.Value(key)
-		if have, known := to.store.Value(key); ok && (!known || catalog.ReadMark(have) < catalog.ReadMark(value)) {
+		if value, ok := from.store.Value(key); ok && !to.hasMark(producer, catalog.ReadMark(value)) {
 			_, err = to.store.Submit(ctx, &store.Batch{Values: []store.Value{{Key: key, Value: value}}})
 		}
 		if e.producers.turns.Unlock(producer); err != nil {

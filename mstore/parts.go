@@ -78,9 +78,15 @@ func (b *Batch) split() error {
 		}
 		b.partFor(home, &index)
 	}
-	marked := b.parts[max(slices.IndexFunc(b.parts, func(p *part) bool { return p.durable }), 0)]
-	marked.durable = true
-	marked.Values = append(marked.Values, store.Value{Key: catalog.OncePrefix + b.producer, Value: catalog.Mark(b.sequence)})
+	if !slices.ContainsFunc(b.parts, func(p *part) bool { return p.durable }) {
+		b.parts[0].durable = true
+	}
+	// Each has the mark, since a redo may leave out any of the others.
+	for _, p := range b.parts {
+		if p.durable {
+			p.Values = append(p.Values, store.Value{Key: catalog.OncePrefix + b.producer, Value: catalog.Mark(b.sequence)})
+		}
+	}
 	return nil
 }
 

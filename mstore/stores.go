@@ -226,7 +226,7 @@ func (e *Engine) removeIfUnused(name string) {
 	e.mu.RLock()
 	m, sys := e.stores[name], e.system
 	e.mu.RUnlock()
-	if m == nil || m.failure != nil || sys == nil || sys.failure != nil || !m.store.Empty() {
+	if m == nil || m.failure != nil || sys == nil || sys.failure != nil || !m.store.Empty() || sys.movesFrom(name) {
 		return
 	}
 	if err := e.remove(m, sys); err != nil && !errors.Is(err, ErrClosed) {

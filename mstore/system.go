@@ -53,6 +53,12 @@ func (e *Engine) ensureSystem() (*system, error) {
 	return sys, nil
 }
 
+// movesFrom reports whether a move out of a store is still on record. A later
+// store of that name would use the queue's number again, and that would be void.
+func (sys *system) movesFrom(name string) bool {
+	return len(sys.store.Values(catalog.MovesFrom(name))) > 0
+}
+
 // adopt finds the queue of intents, or declares it.
 func (sys *system) adopt(m *member) (err error) {
 	sys.member = m
