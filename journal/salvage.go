@@ -65,6 +65,15 @@ type salvager struct {
 	named    salt  // by its seal
 }
 
+// Identity returns the Layout.ID that most of the files in dir have.
+func Identity(fsys vfs.FS, dir string) ([16]byte, error) {
+	j, err := Open(dir, &Options{Salvage: true, FS: fsys})
+	if err != nil {
+		return [16]byte{}, err
+	}
+	return j.id, j.Close()
+}
+
 // guessIdentity takes that of most files.
 func (s *salvager) guessIdentity(present []uint32) error {
 	_, _ = rand.Read(s.id[:]) // never fails

@@ -2,10 +2,9 @@ package mstore
 
 import (
 	"errors"
-	"maps"
 	"slices"
+	"syscall"
 
-	"github.com/ketedb/kete/internal/catalog"
 	"github.com/ketedb/kete/internal/layout"
 	"github.com/ketedb/kete/journal"
 	"github.com/ketedb/kete/recovery"
@@ -20,6 +19,11 @@ type Report struct {
 // crash are no damage.
 func (r *Report) Sound() bool {
 	return !slices.ContainsFunc(r.Stores, func(s StoreReport) bool { return s.Remedy != "" || s.Failure != "" })
+}
+
+// Mendable reports whether a salvage can go ahead: every failure has a remedy.
+func (r *Report) Mendable() bool {
+	return !slices.ContainsFunc(r.Stores, func(s StoreReport) bool { return s.Failure != "" && s.Remedy == "" })
 }
 
 // StoreReport is about one store. Its paths are relative to the directory.
@@ -46,11 +50,13 @@ type StoreReport struct {
 	// Vanished has the destinations that the catalogue places here, and of
 	// which nothing is left.
 	Vanished []string `json:"vanished,omitzero"`
-	// SetAside is the folder where a salvage keeps the damaged files.
+	// Revealed has the destinations whose only copy is one that a move had
+	// not finished or not removed. It may be incomplete, or hold acknowledged messages.
+	Revealed []string `json:"revealed,omitzero"`
+	// SetAside is the folder where a salvage keeps the damaged files, and this
+	// report as report.json.
 	SetAside string `json:"set_aside,omitzero"`
 	Remedy   Remedy `json:"remedy,omitzero"`
-
-	roots map[string]bool
 }
 
 // Remedy is the least that mends a store. It is empty if nothing needs to, or
@@ -81,7 +87,7 @@ type Loss struct {
 }
 
 func remedyFor(failure error) Remedy {
-	if errors.Is(failure, ErrDamaged) {
+	if errors.Is(failure, ErrDamaged) || errors.Is(failure, syscall.EIO) {
 		return RemedySalvage
 	}
 	return ""
@@ -94,7 +100,7 @@ func (d *doctor) describe(name string, outcome recovery.Outcome, found *recovery
 		Uncertain: outcome.Uncertain, Renamed: outcome.Renamed,
 	}
 	path := d.storePath(name)
-	inJournal := outcome.Lost > 0 || outcome.Refusal != nil || found != nil && len(found.Lost)+len(found.Damaged) > 0
+	inJournal := outcome.Lost > 0 || outcome.Refusal != nil || found != nil && (found.BadBlocks || len(found.Lost)+len(found.Damaged) > 0)
 	for _, damage := range outcome.Damage {
 		r.Damage = append(r.Damage, Damage{File: d.relative(damage.Path), Offset: damage.Offset, Reason: damage.Reason})
 		manifests := layout.Manifests(path)
@@ -117,12 +123,7 @@ func (d *doctor) describe(name string, outcome recovery.Outcome, found *recovery
 }
 
 func (r *StoreReport) noteContent(s *recovery.Store, found *recovery.Findings) {
-	r.Messages, r.BytesRead, r.roots = s.State.Messages(), found.Bytes, map[string]bool{}
-	for _, q := range s.State.Queues {
-		if q.Definition.Parent == 0 {
-			r.roots[rootAddress(q.Definition).String()] = true
-		}
-	}
+	r.Messages, r.BytesRead = s.State.Messages(), found.Bytes
 	for _, lost := range found.Lost {
 		definition := s.State.Queues[lost.Queue].Definition
 		loss := Loss{Queue: definition.Name, Offset: int64(lost.At.Offset)}
@@ -136,24 +137,5 @@ func (r *StoreReport) noteContent(s *recovery.Store, found *recovery.Findings) {
 			loss.IDs = append(loss.IDs, ID(id))
 		}
 		r.Lost, r.Messages = append(r.Lost, loss), r.Messages-int64(len(loss.IDs))
-	}
-}
-
-// noteVanished looks only at stores that have lost changes: in others the
-// catalogue may just be behind.
-func (r *Report) noteVanished(book *catalog.Catalog) {
-	for i := range r.Stores {
-		s := &r.Stores[i]
-		if !s.Uncertain {
-			continue
-		}
-		for _, address := range slices.SortedFunc(maps.Keys(book.Places), compareAddresses) {
-			if book.Places[address] == s.Name && !s.roots[address.String()] {
-				s.Vanished = append(s.Vanished, address.String())
-			}
-		}
-	}
-	for i := range r.Stores {
-		r.Stores[i].roots = nil
 	}
 }

@@ -23,7 +23,8 @@ type checkpoint struct {
 }
 
 // readManifests returns the usable copies, newest first, or fails if there is
-// none: without one, acknowledged messages could come back.
+// none: without one, acknowledged messages could come back. Copies of two
+// stores come with the error.
 func (s *Store) readManifests() ([]*checkpoint, error) {
 	var copies []*checkpoint
 	var failures []error
@@ -48,7 +49,7 @@ func (s *Store) readManifests() ([]*checkpoint, error) {
 	if len(copies) == 2 && copies[0].layout.ID != copies[1].layout.ID {
 		err := &journal.DamageError{Path: layout.Manifests(s.dir)[0], Reason: "the two copies of the manifest are of different stores"}
 		s.noteDamage(err)
-		return nil, err
+		return copies, err
 	}
 	slices.SortStableFunc(copies, func(a, b *checkpoint) int { return cmp.Compare(b.sequence, a.sequence) })
 	return copies, nil

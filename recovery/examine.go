@@ -2,7 +2,6 @@ package recovery
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,6 +14,7 @@ import (
 	"github.com/ketedb/kete/internal/idset"
 	"github.com/ketedb/kete/internal/layout"
 	"github.com/ketedb/kete/internal/state"
+	"github.com/ketedb/kete/internal/vfs"
 	"github.com/ketedb/kete/journal"
 )
 
@@ -25,6 +25,8 @@ type Findings struct {
 	Lost    []Loss
 	// IndexWrong is set if the index passed its own checks and not the journal's.
 	IndexWrong bool
+	// BadBlocks is set if the disk could not read a part of some file.
+	BadBlocks bool
 }
 
 // Loss is pending messages of one queue that have no sound record.
@@ -38,18 +40,44 @@ type Loss struct {
 // refuse the store, Outcome.Refusal has the reason and the state is the best
 // that is left: see Resume.
 func Inspect(dir string, opts *Options) (*Store, error) {
-	o := *cmp.Or(opts, &Options{})
-	o.ReadOnly = true
-	s, err := Open(dir, &o)
-	if !errors.Is(err, fault.ErrDamaged) {
-		return s, err
+	s := newInspector(dir, opts)
+	err := s.load()
+	if err == nil {
+		files := s.Journal.Files()
+		err = s.unreadEnd(files[len(files)-1].Number)
 	}
-	s = newStore(dir, &o)
-	s.Outcome.Refusal = err
-	if err := s.salvage(); err != nil {
+	if errors.Is(err, fault.ErrDamaged) {
+		_ = s.Close() // it was only read
+		s = newInspector(dir, opts)
+		s.Outcome.Refusal = err
+		err = s.salvage()
+	}
+	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
+}
+
+// newInspector reads as zeros what the disk cannot read.
+func newInspector(dir string, opts *Options) *Store {
+	s := newStore(dir, opts)
+	s.badBlocks, s.options.ReadOnly = map[string]int64{}, true
+	s.options.FS = vfs.Forgiving{FS: s.options.FS, BadBlock: func(path string, offset int64) {
+		s.badBlocks[path] = max(s.badBlocks[path], offset+vfs.BlockBytes)
+		s.noteDamage(&journal.DamageError{Path: path, Offset: offset, Reason: "the disk cannot read this block"})
+	}}
+	return s
+}
+
+// unreadEnd fails if a file, from a number on, may go on in a bad block. Its
+// zeros look like the journal's end, and would hide confirmed writes.
+func (s *Store) unreadEnd(from uint32) error {
+	for _, f := range s.Journal.Files() {
+		if path := s.Journal.Path(f.Number); f.Number >= from && s.badBlocks[path] > int64(f.End) {
+			return &journal.DamageError{Path: path, Offset: int64(f.End), Reason: "the disk cannot read the end of the file"}
+		}
+	}
+	return nil
 }
 
 // Verify reads every record, and holds journal, manifest and index against
@@ -83,6 +111,11 @@ func (s *Store) Verify() (*Findings, error) {
 	for _, gap := range s.Journal.Opened().Gaps {
 		v.Damaged = append(v.Damaged, gap.File)
 	}
+	for _, f := range s.Journal.Files() {
+		if s.badBlocks[s.Journal.Path(f.Number)] > 0 { // even if they held nothing
+			v.Damaged = append(v.Damaged, f.Number)
+		}
+	}
 	slices.Sort(v.Damaged)
 	v.Damaged, v.Bytes = slices.Compact(v.Damaged), s.Journal.Bytes()
 	for _, q := range s.State.SortedQueues() {
@@ -93,7 +126,9 @@ func (s *Store) Verify() (*Findings, error) {
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	return &v.Findings, nil
+	found := v.Findings // a copy, which does not keep the sets
+	found.BadBlocks = len(s.badBlocks) > 0
+	return &found, nil
 }
 
 type verifier struct {

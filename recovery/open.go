@@ -58,6 +58,8 @@ type Store struct {
 	dir     string
 	options Options
 	closed  bool
+
+	badBlocks map[string]int64 // by path, where the last ends; only Inspect gets past them
 }
 
 // Outcome tells what Open had to do.
@@ -116,8 +118,8 @@ func (s *Store) load() error {
 	if err != nil {
 		return err
 	}
-	if name, ok := copies[0].state.Values[catalog.NameKey]; ok && name != filepath.Base(s.dir) {
-		return fmt.Errorf("%w: the folder %s holds a store named %q", fault.ErrConflict, s.dir, name)
+	if err := s.checkName(copies[0].state); err != nil {
+		return err
 	}
 	s.Sequence = copies[0].sequence
 	from, x, doubt := s.pickStart(copies)
@@ -153,6 +155,14 @@ func (s *Store) load() error {
 	}
 	s.Outcome.Clean = !crashed && doubt == nil && s.Outcome.Replayed == 0 && len(opened.Leftovers) == 0 &&
 		len(s.Outcome.Damage) == 0 && len(copies) == 2 && copies[0].stamp == copies[1].stamp
+	return nil
+}
+
+// checkName refuses a copy of another store, such as a backup.
+func (s *Store) checkName(held *state.State) error {
+	if name, ok := held.Values[catalog.NameKey]; ok && name != filepath.Base(s.dir) {
+		return fmt.Errorf("%w: the folder %s holds a store named %q", fault.ErrConflict, s.dir, name)
+	}
 	return nil
 }
 

@@ -42,6 +42,7 @@ func (s *Store) salvage() error {
 	if err := s.replayLeniently(start); err != nil {
 		return err
 	}
+	s.Outcome.Uncertain = s.Outcome.Uncertain || s.unreadEnd(start.replay.File) != nil
 	s.renameDoubles()
 	lease := &s.State.Lease
 	*lease = state.Lease{Floor: max(lease.Floor, lease.Ceiling, lease.High) + idsSkipped, High: lease.High}
@@ -60,6 +61,13 @@ type start struct {
 
 func (s *Store) salvageStart() (start, error) {
 	copies, err := s.readManifests()
+	if len(copies) > 0 && err != nil {
+		id, idErr := journal.Identity(s.options.FS, layout.Journal(s.dir))
+		if idErr != nil {
+			return start{}, idErr
+		}
+		copies = slices.DeleteFunc(copies, func(c *checkpoint) bool { return c.layout.ID != id })
+	}
 	if len(copies) > 0 {
 		newest := copies[0]
 		s.State, s.Sequence = newest.state, newest.sequence
@@ -76,7 +84,7 @@ func (s *Store) salvageStart() (start, error) {
 		return start{}, err
 	}
 	s.State = outline
-	return start{defined: at, known: outline.NextQueue}, nil
+	return start{defined: at, known: outline.NextQueue}, s.checkName(outline)
 }
 
 func (s *Store) readOutline() (*state.State, journal.Position, error) {
@@ -94,6 +102,7 @@ func (s *Store) readOutline() (*state.State, journal.Position, error) {
 
 func (s *Store) replayLeniently(from start) error {
 	var c command.Command
+	var invented []*command.Definition
 	for found, err := range s.scan(from.replay) {
 		if err == nil && found.Head != nil {
 			err = s.decode(&c, &found.Record)
@@ -111,28 +120,41 @@ func (s *Store) replayLeniently(from start) error {
 			if outlined {
 				continue
 			}
+		case command.Lease: // a later one may be in a file that is gone
+			c.Floor, c.Ceiling = max(c.Floor, s.State.Lease.Floor), max(c.Ceiling, s.State.Lease.Ceiling)
 		case command.Publish, command.Relocate:
 			c.Kind = command.Publish // a copy stands for the record that is gone
-			s.inventQueues(&c, from.known)
+			invented = append(invented, s.inventQueues(&c, from.known)...)
 		}
 		s.State.Apply(&c, found.At)
 		s.Outcome.Replayed++
+	}
+	for _, q := range s.State.SortedQueues() {
+		if !q.Definition.Hidden && slices.Contains(invented, q.Definition) {
+			s.Outcome.Renamed = append(s.Outcome.Renamed, q.Definition.Name)
+		}
 	}
 	return nil
 }
 
 // inventQueues stands in for declarations that are lost.
-func (s *Store) inventQueues(c *command.Command, known uint64) {
+func (s *Store) inventQueues(c *command.Command, known uint64) (invented []*command.Definition) {
 	for _, t := range c.Targets {
 		if t.Queue < known || s.State.Queues[t.Queue] != nil {
 			continue
 		}
-		name := fmt.Sprintf("salvaged-%s-%d", filepath.Base(s.dir), t.Queue)
-		s.State.Apply(&command.Command{
-			Kind: command.Declare, Queue: t.Queue, Definition: &command.Definition{Name: name, Prioritized: state.Sequence(t.ID) != t.ID},
-		}, journal.Location{})
-		s.Outcome.Renamed = append(s.Outcome.Renamed, name)
+		d := &command.Definition{Name: s.salvagedName(t.Queue), Prioritized: state.Sequence(t.ID) != t.ID}
+		if filepath.Base(s.dir) == catalog.SystemStore { // which has no other queue
+			d.Name, d.Hidden = catalog.IntentQueue, true
+		}
+		s.State.Apply(&command.Command{Kind: command.Declare, Queue: t.Queue, Definition: d}, journal.Location{})
+		invented = append(invented, d)
 	}
+	return invented
+}
+
+func (s *Store) salvagedName(queue uint64) string {
+	return fmt.Sprintf("salvaged-%s-%d", filepath.Base(s.dir), queue)
 }
 
 // renameDoubles makes room for a queue whose namesake's deletion is lost, and
@@ -151,23 +173,36 @@ func (s *Store) renameDoubles() {
 			taken[key] = true
 			continue
 		}
-		if d.Name = fmt.Sprintf("salvaged-%s-%d-%.700s", filepath.Base(s.dir), q.Number, d.Name); orphan {
-			d.Parent = 0
+		if orphan {
+			d.Parent, q.Definition = 0, &d
 		}
-		q.Definition = &d
-		s.Outcome.Renamed = append(s.Outcome.Renamed, d.Name)
+		s.Rename(q)
 	}
+}
+
+// Rename gives a queue or topic a name that no other has, for Resume to store.
+func (s *Store) Rename(q *state.Queue) {
+	const keptBytes = 700 // leaves room for the prefix
+	d := *q.Definition
+	d.Name = s.salvagedName(q.Number) + "-" + d.Name[:min(len(d.Name), keptBytes)]
+	q.Definition = &d
+	s.Outcome.Renamed = append(s.Outcome.Renamed, d.Name)
 }
 
 // Resume makes a store that Open refuses into one that it takes, with the state
 // that Inspect found. Lost messages stay pending. It only adds a journal file
 // and replaces the manifests, and after an interruption can be done again.
+// The store may be closed.
 func (s *Store) Resume() error {
 	now, err := s.Journal.Resume()
 	if err != nil {
 		return err
 	}
 	if err := vfs.RemoveIfPresent(s.options.FS, layout.Index(s.dir)); err != nil {
+		return err
+	}
+	// An earlier attempt may have made the journal's folder and died.
+	if err := s.options.FS.SyncDir(s.dir); err != nil {
 		return err
 	}
 	// What was read may be in the page cache alone.

@@ -20,6 +20,20 @@ func (s *Store) Outcome() recovery.Outcome {
 	return s.files.Outcome
 }
 
+// Reveal makes hidden copies count.
+func (s *Store) Reveal(numbers []uint64) error {
+	for _, number := range numbers {
+		ticket, err := s.queues[number].Reveal()
+		if err == nil {
+			err = ticket.Wait()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Mend gives up the lost messages, moves the others out of the damaged files
 // and removes those, and writes anew whatever else is damaged. Nothing else
 // may use the store meanwhile.

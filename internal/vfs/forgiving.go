@@ -6,6 +6,9 @@ import (
 	"syscall"
 )
 
+// BlockBytes is how much Forgiving gives up for one read error.
+const BlockBytes = 4096
+
 // Forgiving reads the blocks that the disk cannot as zeros, so that checksums
 // take them for damage and the rest can be saved.
 type Forgiving struct {
@@ -29,7 +32,6 @@ type forgivingFile struct {
 }
 
 func (f forgivingFile) ReadAt(b []byte, offset int64) (int, error) {
-	const blockBytes = 4096
 	if n, err := f.File.ReadAt(b, offset); !errors.Is(err, syscall.EIO) {
 		return n, err
 	}
@@ -43,10 +45,10 @@ func (f forgivingFile) ReadAt(b []byte, offset int64) (int, error) {
 		if at >= size {
 			return done, io.EOF
 		}
-		block := b[done:][:min(int64(len(b)-done), blockBytes-at%blockBytes, size-at)]
+		block := b[done:][:min(int64(len(b)-done), BlockBytes-at%BlockBytes, size-at)]
 		if n, err := f.File.ReadAt(block, at); errors.Is(err, syscall.EIO) {
 			clear(block)
-			f.badBlock(f.path, at-at%blockBytes)
+			f.badBlock(f.path, at-at%BlockBytes)
 		} else if err != nil {
 			return done + n, err
 		}
