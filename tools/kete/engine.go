@@ -21,7 +21,7 @@ func (std streams) withEngine(dir string, options mstore.Options, use func(*msto
 	engine, err := mstore.Open(dir, &options)
 	stopProgress()
 	if err != nil {
-		return err
+		return withVerifyHint(err, dir)
 	}
 	if err = use(engine); errors.Is(err, context.Canceled) {
 		err = errInterrupted

@@ -1,11 +1,11 @@
 package main
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/ketedb/kete/internal/layout"
 	"github.com/ketedb/kete/mstore"
 )
 
@@ -22,8 +22,8 @@ index anew if it is in doubt. That gives up no message, and does not read what
 it need not; "kete verify" does.
 
 With --salvage, accept loss: read everything, keep every sound message, list and
-give up the others. The damaged files are first copied to DIR/damaged, which you
-may delete afterwards. Try --dry-run first.
+give up the others. The damaged files are first copied to DIR/damaged, with the
+report; you may delete that folder afterwards. Try --dry-run first.
 
 It is safe to interrupt, and to run again.`,
 		Example: `  kete recover data
@@ -44,12 +44,11 @@ It is safe to interrupt, and to run again.`,
 			if options.DryRun {
 				std.console.say("this was a dry run, and nothing was changed")
 			}
-			beyondSalvage := func(s mstore.StoreReport) bool { return s.Failure != "" && s.Remedy == "" }
 			switch {
-			case !options.Salvage:
+			case !options.Salvage || !found.Mendable():
 				return nextStep(found, args[0])
-			case slices.ContainsFunc(found.Stores, beyondSalvage):
-				return fmt.Errorf("a store of %s cannot be read; remove the cause that is named above", args[0])
+			case !options.DryRun:
+				std.console.say("%s", salvageDone(found, args[0]))
 			}
 			return nil
 		},
@@ -61,4 +60,15 @@ It is safe to interrupt, and to run again.`,
 	write.register(cmd)
 	report.register(cmd)
 	return cmd
+}
+
+// salvageDone is needed because the report tells only what was found.
+func salvageDone(found *mstore.Report, dir string) string {
+	switch {
+	case found.Sound():
+		return "there was nothing to salvage"
+	case slices.ContainsFunc(found.Stores, func(s mstore.StoreReport) bool { return s.SetAside != "" }):
+		return "the salvage is done and " + dir + " is sound again; the damaged files and this report are in " + layout.Damaged(dir)
+	}
+	return "the salvage is done and " + dir + " is sound again; no message was lost"
 }

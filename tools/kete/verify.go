@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -46,6 +47,14 @@ func interruptedOr(err error) error {
 	return err
 }
 
+// withVerifyHint is for the error of a directory that does not open.
+func withVerifyHint(err error, dir string) error {
+	if errors.Is(err, mstore.ErrDamaged) || errors.Is(err, syscall.EIO) {
+		return fmt.Errorf("%w; see what is lost, and what to do, with: kete verify %s", err, dir)
+	}
+	return err
+}
+
 // readingProgress shows how far the reading of stores has got.
 func (c *console) readingProgress() (progress func(store string, done, total int64), stop func()) {
 	var line atomic.Pointer[string]
@@ -62,14 +71,14 @@ func nextStep(found *mstore.Report, dir string) error {
 		needs[s.Remedy] = true
 	}
 	switch {
+	case !found.Mendable():
+		return errors.New("a store cannot be used, and no salvage runs until the cause that is named above is removed")
 	case needs[mstore.RemedySalvage]:
 		return fmt.Errorf("found damage; restore the files from a backup, or accept the loss with: kete recover %s --salvage", dir)
 	case needs[mstore.RemedyRebuild]:
 		return fmt.Errorf("found damage that has cost no message; mend it with: kete recover %s --rebuild", dir)
 	case needs[mstore.RemedyRecover]:
 		return fmt.Errorf("found damage that has cost no message; mend it with: kete recover %s", dir)
-	case !found.Sound():
-		return errors.New("a store cannot be read; remove the cause that is named above")
 	}
 	return nil
 }

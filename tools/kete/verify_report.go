@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/ketedb/kete/internal/bytesize"
+	"github.com/ketedb/kete/internal/catalog"
 	"github.com/ketedb/kete/internal/intent"
 	"github.com/ketedb/kete/mstore"
 )
@@ -24,6 +25,9 @@ func (r healthReport) String() string {
 		}
 		for _, note := range notes {
 			lines = append(lines, "  "+printable(note))
+		}
+		if s.Name == catalog.SystemStore { // its messages are batches
+			continue
 		}
 		messages += s.Messages
 		for _, loss := range s.Lost {
@@ -59,15 +63,23 @@ func storeNotes(s mstore.StoreReport) (notes []string) {
 		if loss.File != "" {
 			place = fmt.Sprintf(", from %s at byte %d", loss.File, loss.Offset)
 		}
+		if s.Name == catalog.SystemStore {
+			note(true, "lost: %d of the batches that were prepared, or under way across stores%s", len(loss.IDs), place)
+			continue
+		}
 		note(true, "lost from %s: %s (id %s)%s", intent.Address{Topic: loss.Topic, Queue: loss.Queue}, counted(int64(len(loss.IDs)), "message"), idRanges(loss.IDs), place)
 	}
 	for _, name := range s.Vanished {
 		note(true, "nothing is left of %s", name)
 	}
+	for _, name := range s.Revealed {
+		note(true, "all that is left of %s is a copy from an interrupted move, which a salvage keeps", name)
+	}
 	for _, name := range s.Renamed {
 		note(true, "a queue has lost its name, and a salvage calls it %q", name)
 	}
-	note(s.Uncertain, "some changes are lost: acknowledged messages may be redelivered, and others may be missing that cannot be listed")
+	note(s.Uncertain && s.Name == catalog.SystemStore, "some changes are lost: exchanges, bindings and prepared batches may be missing, and a batch across stores may be half done or done twice")
+	note(s.Uncertain && s.Name != catalog.SystemStore, "some changes are lost: acknowledged messages may be redelivered, and others may be missing that cannot be listed")
 	note(s.SetAside != "", "a salvage keeps the damaged files in %s", s.SetAside)
 	return notes
 }
