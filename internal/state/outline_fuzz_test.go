@@ -1,0 +1,29 @@
+package state
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ketedb/kete/internal/command"
+	"github.com/ketedb/kete/journal"
+)
+
+func FuzzReadOutline(f *testing.F) {
+	s := New()
+	f.Add(s.Outline(journal.Position{}))
+	s.declare(1, &command.Definition{Name: "news", Topic: true})
+	s.declare(2, &command.Definition{Name: "slow", Parent: 1, Attributes: map[string]string{"key": "value"}})
+	s.Values["name"] = "default"
+	f.Add(s.Outline(journal.Position{File: 7, Offset: 44}))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		read, at, err := ReadOutline(data)
+		if err != nil {
+			return
+		}
+		written := read.Outline(at)
+		again, at, err := ReadOutline(written)
+		require.NoError(t, err)
+		require.Equal(t, written, again.Outline(at))
+	})
+}
