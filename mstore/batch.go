@@ -22,16 +22,17 @@ type Destination interface {
 // Submit or Prepare. These leave it empty, whatever their result, and ready for
 // reuse. It is not safe for concurrent use.
 type Batch struct {
-	engine    *Engine
-	err       error
-	size      int64 // against MaxBatchBytes
-	publishes []publish
-	targets   []target
-	acks      []ack
-	producer  string
-	sequence  uint64
-	bodies    arena
-	parts     []*part
+	engine     *Engine
+	err        error
+	size       int64 // against MaxBatchBytes
+	publishes  []publish
+	targets    []target
+	acks       []ack
+	producer   string
+	sequence   uint64
+	preparedAt int64 // if it was prepared elsewhere first
+	bodies     arena
+	parts      []*part
 }
 
 type publish struct {
@@ -170,6 +171,8 @@ func (b *Batch) submit(ctx context.Context) (ticket, error) {
 	switch {
 	case b.err != nil:
 		return ticket{}, b.err
+	case b.engine.proposer != nil:
+		return b.engine.proposer.submit(ctx, b, false)
 	case b.producer != "":
 		return b.engine.producers.submit(ctx, b)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ketedb/kete/internal/catalog"
 	"github.com/ketedb/kete/internal/intent"
+	"github.com/ketedb/kete/internal/replica"
 	"github.com/ketedb/kete/internal/store"
 )
 
@@ -84,6 +85,18 @@ func (x *Exchange) Bind(q *Queue, key string, opts *BindingOptions) error {
 	if err := checkAttributes(o.Attributes); err != nil {
 		return err
 	}
+	_, err := x.engine.change(context.Background(), func() (*replica.Entry, error) { return x.resolveBind(q, key, o) }, func() error { return x.bind(q, key, o) })
+	return err
+}
+
+func (x *Exchange) newBinding(q *Queue, key string, o *BindingOptions) *binding {
+	return &binding{
+		Binding:   catalog.Binding{Exchange: x.name, Queue: q.d.address, RoutingKey: key, Attributes: maps.Clone(o.Attributes)},
+		transient: o.Transient, exchange: x, to: q.d,
+	}
+}
+
+func (x *Exchange) bind(q *Queue, key string, o *BindingOptions) error {
 	return x.withBinding(q, key, func(b *binding) error {
 		if b != nil {
 			if b.transient != o.Transient || !maps.Equal(b.Attributes, o.Attributes) {
@@ -91,10 +104,7 @@ func (x *Exchange) Bind(q *Queue, key string, opts *BindingOptions) error {
 			}
 			return nil
 		}
-		b = &binding{
-			Binding:   catalog.Binding{Exchange: x.name, Queue: q.d.address, RoutingKey: key, Attributes: maps.Clone(o.Attributes)},
-			transient: o.Transient, exchange: x, to: q.d,
-		}
+		b = x.newBinding(q, key, o)
 		var values []store.Value
 		if b.durable() {
 			// In a weak SyncMode the queue itself may not be durable yet.
@@ -109,12 +119,35 @@ func (x *Exchange) Bind(q *Queue, key string, opts *BindingOptions) error {
 
 // Unbind removes a binding, or fails with ErrNotFound.
 func (x *Exchange) Unbind(q *Queue, key string) error {
+	_, err := x.engine.change(context.Background(), func() (*replica.Entry, error) { return x.resolveUnbind(q, key) }, func() error { return x.unbind(q, key) })
+	return err
+}
+
+func (x *Exchange) unbind(q *Queue, key string) error {
 	return x.withBinding(q, key, func(b *binding) error {
 		if b == nil {
 			return fmt.Errorf("the binding of %s to exchange %q by %q: %w", q.d.address, x.name, key, ErrNotFound)
 		}
 		return x.rewire(b.unset(), func() { b.detach() })
 	})
+}
+
+func (e *Engine) bindByName(b *catalog.Binding) error {
+	return e.withEnds(b, func(x *Exchange, q *Queue) error {
+		return x.bind(q, b.RoutingKey, &BindingOptions{Attributes: b.Attributes})
+	})
+}
+
+func (e *Engine) withEnds(b *catalog.Binding, use func(*Exchange, *Queue) error) error {
+	x, err := e.Exchange(b.Exchange)
+	if err != nil {
+		return err
+	}
+	q, err := queueOf(e.lookup(b.Queue, nil))
+	if err != nil {
+		return err
+	}
+	return use(x, q)
 }
 
 // rewire makes a change once it is durable.

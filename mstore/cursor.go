@@ -1,6 +1,7 @@
 package mstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
@@ -42,12 +43,23 @@ func (c *Cursor) use(op func(*store.Cursor) error) error {
 	}
 }
 
+// claim is use for what only a mirror's leader may do.
+func (c *Cursor) claim(op func(*store.Cursor) error) error {
+	err := c.of.engine.leading()
+	if err == nil {
+		if err = c.use(op); err != nil {
+			err = cmp.Or(c.of.engine.leading(), err)
+		}
+	}
+	return err
+}
+
 // Next claims the first message that is confirmed and not out to a cursor,
 // and waits if there is none. After a DamageError the cursor holds the damaged
 // message, and the next call goes on behind it.
 func (c *Cursor) Next(ctx context.Context) (Delivery, error) {
 	var d store.Delivery
-	if err := c.use(func(cursor *store.Cursor) error { return cursor.Next(ctx, &d) }); err != nil {
+	if err := c.claim(func(cursor *store.Cursor) error { return cursor.Next(ctx, &d) }); err != nil {
 		return Delivery{}, err
 	}
 	return deliveryOf(&d), nil
@@ -57,7 +69,7 @@ func (c *Cursor) Next(ctx context.Context) (Delivery, error) {
 func (c *Cursor) TryNext() (Delivery, bool, error) {
 	var d store.Delivery
 	var ok bool
-	err := c.use(func(cursor *store.Cursor) (err error) {
+	err := c.claim(func(cursor *store.Cursor) (err error) {
 		ok, err = cursor.TryNext(&d)
 		return err
 	})
@@ -71,6 +83,9 @@ func (c *Cursor) TryNext() (Delivery, bool, error) {
 // which reaches the disk as an ack does. It ignores ids that are no longer
 // pending. One that this cursor does not hold fails the call with ErrConflict.
 func (c *Cursor) Requeue(ids ...ID) error {
+	if p := c.of.engine.proposer; p != nil && !c.of.definition.Transient {
+		return p.requeue(c, rawIDs(ids))
+	}
 	return c.use(func(cursor *store.Cursor) error { return cursor.Requeue(rawIDs(ids)) })
 }
 

@@ -25,6 +25,8 @@ func lockDirectory(fsys vfs.FS, dir string, o *Options) (io.Closer, error) {
 		return nil, err
 	case exists(fsys, layout.Manifests(dir)[0]):
 		return nil, fmt.Errorf("%w: %s is the folder of one store; open the directory two levels above it", ErrInvalid, dir)
+	case exists(fsys, filepath.Join(dir, layout.ImportSuffix)) && !exists(fsys, layout.Stores(dir)):
+		return nil, fmt.Errorf("%w: an import into %s is under way or was interrupted; run it again, or remove the directory", ErrConflict, dir)
 	case !o.ReadOnly && !o.MustExist:
 		err = vfs.MkdirAll(fsys, layout.Stores(dir))
 	case err != nil:

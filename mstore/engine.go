@@ -27,11 +27,12 @@ import (
 
 // Engine is an open directory.
 type Engine struct {
-	dir     string
-	options Options
-	router  *filter.Router
-	env     *store.Env
-	lock    io.Closer
+	dir      string
+	options  Options
+	router   *filter.Router
+	env      *store.Env
+	lock     io.Closer
+	proposer *proposer // nil unless the engine is a mirror's
 
 	// The locks, in the order in which they are taken. Those of a store come
 	// last. A publish to one store takes none of these.
@@ -78,6 +79,7 @@ func newEngine(dir string, opts *Options, fsys vfs.FS, manual bool) (*Engine, er
 		dir: dir, options: opts.clone(),
 		stores: map[string]*member{}, roots: map[intent.Address]*destination{}, exchanges: map[string]*Exchange{},
 	}
+	e.producers.marks = map[string]mark{}
 	o := &e.options
 	var err error
 	if e.router, err = o.router(); err != nil {
@@ -116,6 +118,13 @@ const syncWidth = 16
 // Sync returns once all that was admitted so far is on the disk, acks too, in
 // every SyncMode.
 func (e *Engine) Sync(ctx context.Context) error {
+	if e.proposer != nil && e.leading() == nil {
+		return e.proposer.drain(ctx) // the log is what keeps them
+	}
+	return e.syncStores(ctx)
+}
+
+func (e *Engine) syncStores(ctx context.Context) error {
 	return e.eachStore(syncWidth, func(m *member) error { return m.sync(ctx) })
 }
 

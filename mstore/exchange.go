@@ -9,6 +9,7 @@ import (
 
 	"github.com/ketedb/kete/internal/catalog"
 	"github.com/ketedb/kete/internal/exchange"
+	"github.com/ketedb/kete/internal/replica"
 	"github.com/ketedb/kete/internal/store"
 )
 
@@ -67,6 +68,18 @@ func (e *Engine) DeclareExchange(name string, opts *ExchangeOptions) (*Exchange,
 	if o.Kind > TopicExchange {
 		return nil, fmt.Errorf("%w: there is no exchange of %s", ErrInvalid, o.Kind)
 	}
+	var x *Exchange
+	logged, err := e.change(context.Background(), func() (*replica.Entry, error) { return e.resolveExchange(name, o) }, func() (err error) {
+		x, err = e.declareExchange(name, o)
+		return err
+	})
+	if logged != nil && err == nil {
+		return e.Exchange(name)
+	}
+	return x, err
+}
+
+func (e *Engine) declareExchange(name string, o ExchangeOptions) (*Exchange, error) {
 	ctx := context.Background()
 	_ = e.exchangeNames.Lock(ctx, name) // fails only by its context
 	defer e.exchangeNames.Unlock(name)
@@ -171,6 +184,11 @@ func (x *Exchange) usable() error {
 
 // Delete removes the exchange and its bindings.
 func (x *Exchange) Delete(ctx context.Context) error {
+	_, err := x.engine.change(ctx, x.resolveDelete, func() error { return x.delete(ctx) })
+	return err
+}
+
+func (x *Exchange) delete(ctx context.Context) error {
 	e := x.engine
 	if err := e.exchangeNames.Lock(ctx, x.name); err != nil {
 		return err

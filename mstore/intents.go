@@ -1,6 +1,7 @@
 package mstore
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -50,6 +51,9 @@ type retired struct {
 func newRecord(id uint64, b *intent.Batch) *record {
 	r := &record{id: id, token: b.Token, names: b.Destinations, decided: b.XID == ""}
 	r.info = PreparedBatch{XID: b.XID, Prepared: time.Unix(0, b.Time), Publishes: len(b.Publishes)}
+	for _, d := range b.Destinations {
+		r.info.Destinations = append(r.info.Destinations, Name{Topic: d.Topic, Queue: d.Queue})
+	}
 	for _, a := range b.Acks {
 		r.info.Acks += len(a.IDs)
 	}
@@ -58,7 +62,7 @@ func newRecord(id uint64, b *intent.Batch) *record {
 
 // portable returns b in the form that is stored.
 func (b *Batch) portable(xid string) *intent.Batch {
-	out := &intent.Batch{Token: rand.Text(), XID: xid, Time: time.Now().UnixNano(), Producer: b.producer, Sequence: b.sequence}
+	out := &intent.Batch{Token: rand.Text(), XID: xid, Time: cmp.Or(b.preparedAt, time.Now().UnixNano()), Producer: b.producer, Sequence: b.sequence}
 	indexes := map[*destination]int{}
 	indexOf := func(d *destination) int {
 		if _, known := indexes[d]; !known {
@@ -251,7 +255,7 @@ func (e *Engine) redoAll() {
 func (in *intents) records() []*record {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	return slices.SortedFunc(maps.Keys(in.open), func(a, b *record) int { return int(int64(a.id - b.id)) })
+	return slices.SortedFunc(maps.Keys(in.open), func(a, b *record) int { return cmp.Compare(a.id, b.id) })
 }
 
 // note needs mu.

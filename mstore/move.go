@@ -71,6 +71,8 @@ func (d *destination) checkMove(name string) (string, error) {
 	switch ruled := d.engine.place(d.address.Root()).Store; {
 	case d.address != d.address.Root():
 		return "", fmt.Errorf("%w: %s moves only with its topic", ErrInvalid, d.address)
+	case d.engine.proposer != nil:
+		return "", fmt.Errorf("%w: a mirror's destinations are moved while its node is stopped", ErrInvalid)
 	case d.definition.Transient:
 		return "", fmt.Errorf("%w: %s is transient, and so in no store's files", ErrInvalid, d.address)
 	case name == "" || name == ruled:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ketedb/kete/internal/catalog"
 	"github.com/ketedb/kete/internal/keylock"
+	"github.com/ketedb/kete/internal/replica"
 	"github.com/ketedb/kete/internal/store"
 )
 
@@ -51,16 +52,15 @@ func (p *producers) get(producer string) (mark, bool) {
 func (p *producers) set(producer string, m mark) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.marks == nil {
-		p.marks = map[string]mark{}
-	}
 	p.marks[producer] = m
 }
 
 // raise notes a mark that is stored.
 func (p *producers) raise(producer string, sequence uint64) {
-	if m, known := p.get(producer); !known || m.sequence < sequence {
-		p.set(producer, mark{sequence: sequence})
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if m, known := p.marks[producer]; !known || m.sequence < sequence {
+		p.marks[producer] = mark{sequence: sequence}
 	}
 }
 
@@ -124,6 +124,12 @@ func (e *Engine) Producers() map[string]uint64 {
 // ForgetProducer removes a producer's mark, if it has one, so that its next
 // batch counts whatever its seq. A quarantined store keeps what it has.
 func (e *Engine) ForgetProducer(ctx context.Context, producer string) error {
+	entry := func() (*replica.Entry, error) { return &replica.Entry{Kind: replica.Forget, Name: producer}, nil }
+	_, err := e.change(ctx, entry, func() error { return e.forgetProducer(ctx, producer) })
+	return err
+}
+
+func (e *Engine) forgetProducer(ctx context.Context, producer string) error {
 	p := &e.producers
 	if err := p.turns.Lock(ctx, producer); err != nil {
 		return err
@@ -154,7 +160,7 @@ func (e *Engine) ForgetProducer(ctx context.Context, producer string) error {
 // Until then, Open would take the mark from them again.
 func (e *Engine) settleProducer(ctx context.Context, producer string) error {
 	m, known := e.producers.get(producer)
-	if m.last.joint != nil && awaitDone(ctx, m.last.done()) != nil {
+	if m.last.joint != nil && e.proposer == nil && awaitDone(ctx, m.last.done()) != nil {
 		return ctx.Err()
 	}
 	if sys := e.systemStore(); known && sys != nil && sys.failure == nil {

@@ -78,7 +78,7 @@ func (b *Batch) split() error {
 		}
 		b.partFor(home, &index)
 	}
-	if !slices.ContainsFunc(b.parts, func(p *part) bool { return p.durable }) {
+	if !b.durable() {
 		b.parts[0].durable = true
 	}
 	// Each has the mark, since a redo may leave out any of the others.
@@ -131,4 +131,31 @@ func (b *Batch) clearParts() {
 		*p = part{Batch: store.Batch{Publishes: p.Publishes[:0], Placed: p.Placed[:0]}, targets: p.targets[:0]}
 	}
 	b.parts = b.parts[:0]
+}
+
+// durable reports whether a restart could tell that the split batch happened.
+func (b *Batch) durable() bool {
+	return slices.ContainsFunc(b.parts, func(p *part) bool { return p.durable })
+}
+
+func (b *Batch) withhold() {
+	for _, p := range b.parts {
+		p.member.store.Withhold(&p.Batch)
+	}
+}
+
+// applyDecided hands out a batch that something else keeps until it is synced.
+func (b *Batch) applyDecided() (tickets []store.Ticket, err error) {
+	if err := b.split(); err != nil {
+		return nil, err
+	}
+	for _, p := range b.parts {
+		p.Decided, p.Unsynced = true, true
+		ticket, err := p.member.store.Submit(context.Background(), &p.Batch)
+		if err != nil {
+			return tickets, err
+		}
+		tickets = append(tickets, ticket)
+	}
+	return tickets, nil
 }

@@ -3,19 +3,28 @@ package mstore
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/ketedb/kete/internal/catalog"
 	"github.com/ketedb/kete/internal/intent"
+	"github.com/ketedb/kete/internal/replica"
 	"github.com/ketedb/kete/internal/store"
 )
 
 // PreparedBatch describes a batch that is prepared and not decided.
 type PreparedBatch struct {
-	XID       string    `json:"xid"`
-	Prepared  time.Time `json:"prepared"`
-	Publishes int       `json:"publishes"`
-	Acks      int       `json:"acks"`
+	XID          string    `json:"xid"`
+	Prepared     time.Time `json:"prepared"`
+	Publishes    int       `json:"publishes"`
+	Acks         int       `json:"acks"`
+	Destinations []Name    `json:"destinations,omitzero"`
+}
+
+// Name is that of a queue, of a topic or, with both fields, of a subscription.
+type Name struct {
+	Topic string `json:"topic,omitzero"`
+	Queue string `json:"queue,omitzero"`
 }
 
 // Prepare is the first phase of an XA transaction. It stores the batch under
@@ -34,18 +43,29 @@ func (b *Batch) Prepare(ctx context.Context, xid string) error {
 	case b.producer != "":
 		return fmt.Errorf("%w: a prepared batch cannot use Once", ErrInvalid)
 	}
+	_, err := e.change(ctx, func() (*replica.Entry, error) { return b.resolvePrepare(ctx, xid) }, func() error { return b.prepare(ctx, xid) })
+	return err
+}
+
+func (b *Batch) prepare(ctx context.Context, xid string) error {
+	e := b.engine
 	if err := e.xids.Lock(ctx, xid); err != nil {
 		return err
 	}
 	defer e.xids.Unlock(xid)
 	e.gate.RLock()
 	defer e.gate.RUnlock()
-	if e.intents.byXID(xid) != nil {
-		return fmt.Errorf("%w: a batch is already prepared as %q", ErrConflict, xid)
+	if err := e.intents.requireFree(xid); err != nil {
+		return err
 	}
 	if err := b.promise(ctx); err != nil {
 		return err
 	}
+	return b.writePrepared(ctx, xid)
+}
+
+func (b *Batch) writePrepared(ctx context.Context, xid string) error {
+	e := b.engine
 	r, err := e.writeIntent(ctx, b, xid)
 	if err == nil {
 		e.intents.mu.Lock()
@@ -53,6 +73,13 @@ func (b *Batch) Prepare(ctx context.Context, xid string) error {
 		e.intents.note(r)
 	}
 	return err
+}
+
+func (in *intents) requireFree(xid string) error {
+	if in.byXID(xid) != nil {
+		return fmt.Errorf("%w: a batch is already prepared as %q", ErrConflict, xid)
+	}
+	return nil
 }
 
 func (in *intents) byXID(xid string) *record {
@@ -69,7 +96,9 @@ func (e *Engine) Prepared() []PreparedBatch {
 	var undecided []PreparedBatch
 	for _, r := range records {
 		if !r.decided {
-			undecided = append(undecided, r.info)
+			info := r.info
+			info.Destinations = slices.Clone(info.Destinations)
+			undecided = append(undecided, info)
 		}
 	}
 	return undecided
@@ -78,6 +107,11 @@ func (e *Engine) Prepared() []PreparedBatch {
 // CommitPrepared applies a prepared batch, and returns once that is confirmed.
 // Its messages join their queues now. No quota refuses them.
 func (e *Engine) CommitPrepared(ctx context.Context, xid string) error {
+	_, err := e.change(ctx, func() (*replica.Entry, error) { return e.resolveDecide(ctx, xid, true) }, func() error { return e.commit(ctx, xid) })
+	return err
+}
+
+func (e *Engine) commit(ctx context.Context, xid string) error {
 	return e.withPrepared(ctx, xid, func(sys *system, r *record, stored *intent.Batch) error {
 		if !r.decided {
 			if _, heldUp := e.batchOf(stored, r.recovered); heldUp != nil {
@@ -97,6 +131,11 @@ func (e *Engine) CommitPrepared(ctx context.Context, xid string) error {
 // RollbackPrepared drops a prepared batch. The messages that it would have
 // acknowledged are delivered again.
 func (e *Engine) RollbackPrepared(ctx context.Context, xid string) error {
+	_, err := e.change(ctx, func() (*replica.Entry, error) { return e.resolveDecide(ctx, xid, false) }, func() error { return e.rollback(ctx, xid) })
+	return err
+}
+
+func (e *Engine) rollback(ctx context.Context, xid string) error {
 	return e.withPrepared(ctx, xid, func(sys *system, r *record, stored *intent.Batch) error {
 		if _, committed := sys.store.Value(catalog.CommitPrefix + r.token); committed {
 			return fmt.Errorf("%w: the batch %q is being committed", ErrConflict, xid)

@@ -124,6 +124,10 @@ func (q *Queue) Publish(ctx context.Context, m Message) (ID, error) {
 // use a Batch or Engine.Sync. While acks in random order outrun compaction, a
 // call takes effect at once and then waits for a step of it.
 func (q *Queue) Ack(ids ...ID) error {
+	if p := q.d.engine.proposer; p != nil && !q.d.definition.Transient {
+		t, err := p.submit(context.Background(), &Batch{engine: q.d.engine, acks: []ack{{q.d, rawIDs(ids)}}}, true)
+		return cmp.Or(err, t.wait())
+	}
 	return q.d.use(func(queue *store.Queue) error { return queue.Ack(rawIDs(ids)) })
 }
 
@@ -182,8 +186,19 @@ func (q *Queue) Purge(ctx context.Context) (n int64, err error) {
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
+	logged, err := q.d.engine.change(ctx, q.d.resolvePurge, func() (err error) {
+		n, err = q.d.purge()
+		return err
+	})
+	if logged != nil && err == nil {
+		n = logged.purged
+	}
+	return n, err
+}
+
+func (d *destination) purge() (n int64, err error) {
 	var ticket store.Ticket
-	if err := q.d.use(func(queue *store.Queue) (err error) {
+	if err := d.use(func(queue *store.Queue) (err error) {
 		n, ticket, err = queue.Purge()
 		return err
 	}); err != nil {

@@ -26,6 +26,15 @@ func (o *outcome) end(err error) {
 	close(o.done)
 }
 
+func (o *outcome) ended() bool {
+	select {
+	case <-o.done:
+		return true
+	default:
+		return false
+	}
+}
+
 func (t ticket) wait() error {
 	if t.joint == nil {
 		return t.single.Wait()

@@ -129,9 +129,7 @@ func (e *Engine) loadIntents() {
 			e.producers.raise(stored.Producer, stored.Sequence)
 		}
 		if b, _ := e.batchOf(stored, true); b.split() == nil {
-			for _, p := range b.parts {
-				p.member.store.Withhold(&p.Batch)
-			}
+			b.withhold()
 		}
 	}
 	for _, m := range e.members() {

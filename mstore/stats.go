@@ -1,6 +1,8 @@
 package mstore
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/ketedb/kete/gc"
@@ -34,6 +36,8 @@ type StoreStats struct {
 	Full bool `json:"full,omitzero"`
 	// Quarantined is set for a store that could not be opened.
 	Quarantined bool `json:"quarantined,omitzero"`
+	// Unavailable has the queues and topics of a quarantined store, as far as the catalogue knows.
+	Unavailable []Name `json:"unavailable,omitzero"`
 	// Failure is why the store takes no writes, if it does not.
 	Failure string `json:"failure,omitzero"`
 	// Warning is why the last checkpoint or collection failed, if it did.
@@ -113,7 +117,7 @@ func (e *Engine) Stats() Stats {
 	}
 	for _, m := range e.members() {
 		if m.failure != nil {
-			stats.Stores = append(stats.Stores, StoreStats{Name: m.name, Quarantined: true, Failure: m.failure.Error()})
+			stats.Stores = append(stats.Stores, StoreStats{Name: m.name, Quarantined: true, Unavailable: e.namesIn(m), Failure: m.failure.Error()})
 			continue
 		}
 		one := storeStats(m.name, m.store.Stats())
@@ -126,6 +130,17 @@ func (e *Engine) Stats() Stats {
 		e.mu.RUnlock()
 	}
 	return stats
+}
+
+func (e *Engine) namesIn(m *member) (names []Name) {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	for _, a := range slices.SortedFunc(maps.Keys(e.roots), compareAddresses) {
+		if e.roots[a].at.Load().member == m {
+			names = append(names, Name(a))
+		}
+	}
+	return names
 }
 
 func storeStats(name string, s store.Stats) StoreStats {

@@ -96,11 +96,13 @@ func (e *Engine) inParallel(width int, members []*member, do func(*member) error
 func (e *Engine) storePath(name string) string { return filepath.Join(layout.Stores(e.dir), name) }
 
 // place returns where the rules put a queue or topic.
-func (e *Engine) place(root intent.Address) filter.Placement {
-	if root.Topic != "" {
-		return e.router.Place(filter.Topic, root.Topic)
+func (e *Engine) place(a intent.Address) filter.Placement { return placeBy(e.router, a) }
+
+func placeBy(router *filter.Router, a intent.Address) filter.Placement {
+	if a.Topic != "" {
+		return router.Place(filter.Topic, a.Topic)
 	}
-	return e.router.Place(filter.Queue, root.Queue)
+	return router.Place(filter.Queue, a.Queue)
 }
 
 // optionsFor returns a store's options. Those of a per-destination store are

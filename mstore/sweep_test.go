@@ -219,6 +219,7 @@ func (s *sweep) failOnce(hook simfs.Hook) error {
 	defer r.disk.Close()
 	var injected bool
 	var allowed []sweepState
+	var delayed func(sweepState)
 	for _, step := range s.steps {
 		r.disk.SetHook(func(op simfs.Op) simfs.Fault {
 			fault := hook(op)
@@ -232,7 +233,7 @@ func (s *sweep) failOnce(hook simfs.Hook) error {
 		case err != nil && !injected:
 			return fmt.Errorf("%s: %w", step.name, err)
 		case errors.Is(err, mstore.ErrIndeterminate):
-			allowed = append(allowed, before)
+			allowed, delayed = append(allowed, before), step.effect
 		case err != nil:
 			allowed = []sweepState{before} // nothing was written
 		default:
@@ -249,6 +250,10 @@ func (s *sweep) failOnce(hook simfs.Hook) error {
 	}
 	if r.Engine != nil {
 		allowed = r.probeAfterFailure(allowed)
+		if last := allowed[len(allowed)-1].clone(); delayed != nil && len(last["a"]) > 0 && last["a"][len(last["a"])-1] == "late" {
+			delayed(last) // what was not confirmed may take effect after the probe
+			allowed = append(allowed, last)
+		}
 	}
 	err := s.recoverFrom(crash{r.disk.PowerCut(s.seed + uint64(s.errors)), "power cut"}, r.ids, false, allowed...)
 	err = errors.Join(err, s.failRecovery(r.disk.Kill(), r.ids, allowed))

@@ -39,3 +39,7 @@ var own = regexp.MustCompile(`^(journal|index\.db.*|(manifest\.[ab]|outline)(\.t
 
 // Foreign reports whether kete did not make a name in a store's folders.
 func Foreign(name string) bool { return !own.MatchString(name) }
+
+// ImportSuffix ends the name of the folder that an import is built in: beside
+// a directory that does not exist yet, and else in it.
+const ImportSuffix = ".import.tmp"

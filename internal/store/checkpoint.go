@@ -89,7 +89,7 @@ func (s *Store) takeSnapshot() (*snapshot, error) {
 	snap := &snapshot{whole: s.manifests[0].WantsImage() || s.manifests[1].WantsImage(), journalID: cut.ID}
 	var kept []journal.File
 	for i, f := range cut.Files {
-		if i == len(cut.Files)-1 || s.state.Ledger.File(f.Number).Messages > 0 {
+		if i == len(cut.Files)-1 || s.state.Ledger.File(f.Number).Messages > 0 || s.collector.pinned[f.Number] > 0 {
 			kept = append(kept, f)
 		} else {
 			snap.unused = append(snap.unused, f.Number)

@@ -29,6 +29,7 @@ type collector struct {
 	failure         error // of the last step
 	indexFailure    error // of the last checkpoint
 	stuck           map[uint32]bool
+	pinned          map[uint32]int // by cuts
 	measured        map[uint32]measurement
 	stuckBytes      int64 // dead, in stuck files
 	hiddenBytes     int64 // live, beyond what the ledger says
@@ -190,12 +191,15 @@ func (s *Store) plan(policy gc.Policy, lastFile uint32) gc.Plan {
 	for i, f := range described {
 		files[i] = gc.File{
 			Number: f.Number, Bytes: int64(f.End), Live: s.state.Ledger.File(f.Number),
-			Active: i == len(files)-1, Stuck: c.stuck[f.Number] || f.Number > lastFile,
+			Active: i == len(files)-1, Stuck: c.stuck[f.Number] || c.pinned[f.Number] > 0 || f.Number > lastFile,
 		}
 		hidden := c.measured[f.Number].hidden(files[i].Live)
 		files[i].Live.Bytes += hidden
 		c.hiddenBytes += hidden
-		if c.stuck[f.Number] && files[i].Live.Messages > 0 {
+		if c.pinned[f.Number] > 0 {
+			files[i].Live.Messages++ // the cut needs it
+		}
+		if (c.stuck[f.Number] || c.pinned[f.Number] > 0) && files[i].Live.Messages > 0 {
 			c.stuckBytes += files[i].Bytes - files[i].Live.Bytes
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"sync"
 
@@ -162,26 +161,34 @@ func (c *Cursor) Release(ids []uint64) error { return c.giveBack(ids, false) }
 
 func (c *Cursor) giveBack(ids []uint64, counted bool) error {
 	q, s := c.queue, c.queue.store
-	slices.Sort(ids)
-	ids = slices.Compact(ids)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := c.usable(); err != nil {
+	ids, err := c.requireHeld(ids)
+	if err != nil {
 		return err
 	}
-	ids = partition(ids, q.state.Has)
-	for _, id := range ids {
-		if !c.held.Has(id) {
-			return fmt.Errorf("%w: message %d of queue %q is not out to this cursor", fault.ErrConflict, id, q.state.Definition.Name)
-		}
-	}
 	if counted {
-		if err := q.countRequeues(ids); err != nil {
+		if err := q.recordRequeues(ids, q.nextRequeues); err != nil {
 			return err
 		}
 	}
 	c.release(ids)
 	return nil
+}
+
+// requireHeld returns those of ids that are pending. It needs Store.mu.
+func (c *Cursor) requireHeld(ids []uint64) ([]uint64, error) {
+	if err := c.usable(); err != nil {
+		return nil, err
+	}
+	slices.Sort(ids)
+	ids = partition(slices.Compact(ids), c.queue.state.Has)
+	for _, id := range ids {
+		if !c.held.Has(id) {
+			return nil, fmt.Errorf("%w: message %d of queue %q is not out to this cursor", fault.ErrConflict, id, c.queue.state.Definition.Name)
+		}
+	}
+	return ids, nil
 }
 
 // release needs Store.mu.
@@ -206,11 +213,10 @@ func (q *Queue) putBack(id uint64) {
 	q.store.state.Touch(q.state)
 }
 
-func (q *Queue) countRequeues(ids []uint64) error {
+func (q *Queue) recordRequeues(ids []uint64, next func(id uint64) uint32) error {
 	stage := newStage()
 	defer stage.recycle()
 	journalled := partition(ids, q.state.Pending.Has)
-	next := func(id uint64) uint32 { return min(q.state.Requeues[id], math.MaxInt32-1) + 1 }
 	stage.addRequeues(q.state.Number, journalled, next)
 	if err := q.store.recordSoon(stage); err != nil {
 		return err

@@ -264,6 +264,10 @@ func (q *Queue) arrived(commit *journal.Commit, id uint64) {
 		q.horizon()
 		q.unconfirmed = append(q.unconfirmed, arrival{commit: commit, sequence: state.Sequence(id)})
 	}
+	// Ids that were given beforehand may come in any order.
+	for i := len(q.unconfirmed) - 1; commit != nil && i >= 0 && q.unconfirmed[i].sequence >= state.Sequence(id); i-- {
+		q.unconfirmed[i].sequence = state.Sequence(id)
+	}
 	q.notify()
 }
 

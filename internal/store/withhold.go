@@ -55,12 +55,13 @@ func (s *Store) Retract(b *Batch, redeliver bool) {
 				}
 			}
 			switch {
+			case !q.state.Has(id):
 			case redeliver:
 				if holder != nil {
 					holder.held.Remove(id)
 				}
 				q.putBack(id)
-			case holder == nil && q.state.Has(id):
+			case holder == nil:
 				q.state.Ready.Add(id)
 			}
 		}

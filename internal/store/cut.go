@@ -1,0 +1,139 @@
+package store
+
+import (
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/ketedb/kete/gc"
+	"github.com/ketedb/kete/internal/command"
+	"github.com/ketedb/kete/internal/idset"
+	"github.com/ketedb/kete/journal"
+)
+
+// Cut is what some of a store's queues held at one moment. Until Release, the
+// files that their messages lay in are neither compacted nor removed.
+type Cut struct {
+	Queues map[uint64]*CutQueue
+	Values map[string]string
+	Live   gc.Usage
+
+	store *Store
+	files []uint32 // still pinned, ascending
+}
+
+// CutQueue is one queue of a Cut.
+type CutQueue struct {
+	History
+	queue  *Queue
+	unread idset.Set
+}
+
+// TakeCuts cuts several stores at the same moment. Each has its queues at the
+// same place in queues. Nothing else may hold two stores' locks meanwhile.
+func TakeCuts(stores []*Store, queues [][]*Queue) []*Cut {
+	for _, s := range stores {
+		s.mu.Lock()
+	}
+	cuts := make([]*Cut, len(stores))
+	for i, s := range stores {
+		cuts[i] = s.cut(queues[i])
+		s.mu.Unlock()
+	}
+	return cuts
+}
+
+func (s *Store) cut(queues []*Queue) *Cut {
+	c := &Cut{store: s, Queues: map[uint64]*CutQueue{}, Values: maps.Clone(s.state.Values)}
+	files := map[uint32]bool{}
+	for _, q := range queues {
+		c.Queues[q.state.Number] = &CutQueue{History: q.history(), queue: q, unread: q.state.Pending.Clone()}
+		c.Live.Messages += q.state.Pending.Len()
+		c.Live.Bytes += q.state.LiveBytes()
+		for _, h := range q.state.Holdings {
+			files[h.File] = true
+		}
+	}
+	if s.collector.pinned == nil {
+		s.collector.pinned = map[uint32]int{}
+	}
+	for _, f := range s.journal.Files() {
+		// An index in doubt cannot say where the messages are.
+		if files[f.Number] || s.state.IndexDoubt != nil {
+			c.files = append(c.files, f.Number)
+			s.collector.pinned[f.Number]++
+		}
+	}
+	return c
+}
+
+// Release lets the files go.
+func (c *Cut) Release() { c.unpin(len(c.files)) }
+
+func (c *Cut) unpin(n int) {
+	s := c.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, file := range c.files[:n] {
+		if s.collector.pinned[file]--; s.collector.pinned[file] == 0 {
+			delete(s.collector.pinned, file)
+			s.collector.checkpointDue = s.collector.checkpointDue || s.state.Ledger.File(file).Messages == 0
+		}
+	}
+	if c.files = c.files[n:]; n > 0 && !s.env.ReadOnly && !s.closed {
+		s.stir()
+		s.review()
+	}
+}
+
+// CutMessage is a record, with the targets that it had in the cut.
+type CutMessage struct {
+	command.Command
+	Envelope []byte
+}
+
+// Messages yields each message once, in the order of the files, which it reads
+// straight through and lets go one by one. The store must have been synced
+// since the cut. A message without a sound record is an error at the end.
+func (c *Cut) Messages() iter.Seq2[*CutMessage, error] {
+	return func(yield func(*CutMessage, error) bool) {
+		var m CutMessage
+		for len(c.files) > 0 {
+			for found, err := range c.store.journal.Scan(journal.Position{File: c.files[0]}) {
+				if err != nil {
+					yield(nil, err)
+					return
+				}
+				if found.Flaw != journal.Sound || m.Decode(found.Head) != nil || !m.Kind.CarriesMessage() {
+					continue
+				}
+				m.Targets = slices.DeleteFunc(m.Targets, func(t command.Target) bool {
+					q := c.Queues[t.Queue]
+					return q == nil || !q.unread.Remove(t.ID)
+				})
+				if m.Envelope = found.Body.Bytes(); len(m.Targets) > 0 && !yield(&m, nil) {
+					return
+				}
+			}
+			c.unpin(1)
+		}
+		for _, number := range slices.Sorted(maps.Keys(c.Queues)) {
+			if id, ok := c.Queues[number].unread.Next(0); ok {
+				yield(nil, c.Queues[number].lost(id))
+				return
+			}
+		}
+	}
+}
+
+func (q *CutQueue) lost(id uint64) error {
+	damage := journal.DamageError{Path: q.queue.store.dir, Reason: "no sound record of the message was found"}
+	if p, err := q.queue.find(id); err == nil && p.doubt == nil {
+		damage.Path, damage.Offset = q.queue.store.journal.Path(p.entry.At.File), int64(p.entry.At.Offset)
+	}
+	if others := q.unread.Len() - 1; others > 0 {
+		damage.Reason += fmt.Sprintf(", nor of %d more", others)
+	}
+	return &DamageError{Queue: q.queue.Definition().Name, ID: id, DamageError: damage}
+}

@@ -1,0 +1,260 @@
+package mstore
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ketedb/kete/internal/catalog"
+	"github.com/ketedb/kete/internal/envelope"
+	"github.com/ketedb/kete/internal/exchange"
+	"github.com/ketedb/kete/internal/intent"
+	"github.com/ketedb/kete/internal/store"
+	"github.com/ketedb/kete/internal/stream"
+	"github.com/ketedb/kete/internal/throttle"
+)
+
+// TransferOptions paces an Export or an Import.
+type TransferOptions struct {
+	// BatchSize is how many messages are sent and stored at a time: 4,096 by
+	// default. A batch also ends once it has 1 MiB.
+	BatchSize int
+	// MaxThroughput is in bytes a second. Zero is no limit.
+	MaxThroughput int64
+	// Progress is called often, and must return quickly.
+	Progress func(TransferProgress)
+}
+
+// TransferProgress is how far a transfer has got. A message counts once for
+// each queue that has it.
+type TransferProgress struct {
+	Messages      int64 `json:"messages"`
+	TotalMessages int64 `json:"total_messages"`
+	Bytes         int64 `json:"bytes"`       // of the stream
+	TotalBytes    int64 `json:"total_bytes"` // an estimate
+}
+
+// settle returns a copy with the defaults filled in, and the ceiling.
+func (o *TransferOptions) settle() (TransferOptions, *throttle.Limit, error) {
+	const defaultBatchSize = 4096
+	settled, limit := *cmp.Or(o, &TransferOptions{}), &throttle.Limit{}
+	if settled.BatchSize < 0 || settled.MaxThroughput < 0 {
+		return settled, nil, fmt.Errorf("%w: a batch size or a throughput is negative", ErrInvalid)
+	}
+	if settled.BatchSize = cmp.Or(settled.BatchSize, defaultBatchSize); settled.Progress == nil {
+		settled.Progress = func(TransferProgress) {}
+	}
+	limit.Set(settled.MaxThroughput)
+	return settled, limit, nil
+}
+
+// Export writes all that is durable, as of one moment, for Import to read.
+// Traffic goes on, and a slow w slows only the export; but the journal files
+// that it has yet to read stay on the disk. It fails if a store is quarantined
+// or a message is damaged, and what it has written is then not a whole stream.
+func (e *Engine) Export(ctx context.Context, w io.Writer, opts *TransferOptions) error {
+	if _, _, err := opts.settle(); err != nil {
+		return err
+	}
+	c, err := e.takeCut()
+	if err != nil {
+		return err
+	}
+	return c.export(ctx, w, opts)
+}
+
+// cut is an engine at one moment.
+type cut struct {
+	stream.Summary
+	members      []*member
+	stores       []*store.Cut // as members
+	destinations []cutDestination
+	exchanges    []catalog.Exchange
+	bindings     []catalog.Binding
+	system       *system
+}
+
+type cutDestination struct {
+	*destination
+	store  int
+	number uint64
+}
+
+func (e *Engine) takeCut() (*cut, error) {
+	// No batch is between its stores, and no destination comes into use.
+	e.gate.Lock()
+	defer e.gate.Unlock()
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	if err := e.usable(); err != nil {
+		return nil, err
+	}
+	c := &cut{system: e.system, members: slices.SortedFunc(maps.Values(e.stores), func(a, b *member) int {
+		// Stored batches come last, after the messages that they acknowledge.
+		return cmp.Or(compareBools(a.name == catalog.SystemStore, b.name == catalog.SystemStore), cmp.Compare(a.name, b.name))
+	})}
+	stores, queues, indexes := make([]*store.Store, len(c.members)), make([][]*store.Queue, len(c.members)), map[*member]int{}
+	for i, m := range c.members {
+		if m.failure != nil {
+			return nil, m.failure
+		}
+		if stores[i], indexes[m] = m.store, i; m.name == catalog.SystemStore && e.system.intents != nil {
+			queues[i] = []*store.Queue{e.system.intents}
+		}
+	}
+	for _, root := range e.roots {
+		for _, d := range root.family() {
+			if at := d.at.Load(); at.err != nil {
+				return nil, at.err
+			} else if i := indexes[at.member]; !d.definition.Transient {
+				queues[i], c.destinations = append(queues[i], at.queue), append(c.destinations, cutDestination{d, i, at.queue.Number()})
+			}
+		}
+	}
+	for _, x := range e.exchanges {
+		if !x.options.Transient {
+			c.exchanges = append(c.exchanges, catalog.Exchange{Name: x.name, Kind: exchange.Kind(x.options.Kind), Attributes: x.options.Attributes})
+		}
+		for _, b := range x.bindings {
+			if b.durable() {
+				c.bindings = append(c.bindings, b.Binding)
+			}
+		}
+	}
+	c.stores = store.TakeCuts(stores, queues)
+	return c, nil
+}
+
+func compareBools(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return 1
+	}
+	return -1
+}
+
+// export writes the cut, and releases it.
+func (c *cut) export(ctx context.Context, w io.Writer, opts *TransferOptions) error {
+	for _, s := range c.stores {
+		defer s.Release()
+	}
+	options, limit, err := opts.settle()
+	if err != nil {
+		return err
+	}
+	for i, m := range c.members {
+		// What is not confirmed yet must not outlive a crash in a copy alone.
+		if err := m.sync(ctx); err != nil && !m.removed.Load() {
+			return cmp.Or(ctx.Err(), err)
+		}
+		if c.Bytes += c.stores[i].Live.Bytes; m.name != catalog.SystemStore {
+			c.Messages += c.stores[i].Live.Messages
+		}
+	}
+	counter := &countingWriter{w: w, report: options.Progress, TransferProgress: TransferProgress{TotalMessages: c.Messages, TotalBytes: c.Bytes}}
+	out := stream.NewWriter(limit.Writer(ctx, counter), options.BatchSize, c.Summary)
+	numbers, err := c.writeDefinitions(out)
+	if err != nil {
+		return err
+	}
+	var message stream.Message
+	for i, s := range c.stores {
+		for m, err := range s.Messages() {
+			switch {
+			case err != nil:
+				err = (&destination{}).readError(err)
+			case c.members[i].name == catalog.SystemStore:
+				err = c.writeBatch(out, m.Envelope)
+			default:
+				message = stream.Message{Targets: message.Targets[:0], Stored: m.Stored, Expires: m.Expires, Extensions: m.Extensions, Envelope: m.Envelope}
+				for _, t := range m.Targets {
+					q := s.Queues[t.Queue]
+					message.Targets = append(message.Targets, stream.Target{
+						Destination: numbers[q], ID: t.ID, Requeues: q.Requeues[t.ID], HandedOut: q.HandedOut.Has(t.ID),
+					})
+				}
+				counter.Messages += int64(len(m.Targets))
+				err = out.Message(&message)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return out.Close()
+}
+
+type countingWriter struct {
+	TransferProgress
+	w      io.Writer
+	report func(TransferProgress)
+}
+
+func (c *countingWriter) Write(p []byte) (int, error) {
+	n, err := c.w.Write(p)
+	if c.Bytes += int64(n); err == nil && n < len(p) {
+		err = io.ErrShortWrite
+	}
+	c.report(c.TransferProgress)
+	return n, err
+}
+
+// writeDefinitions writes all but messages and batches, and returns each
+// queue's number in the stream.
+func (c *cut) writeDefinitions(out *stream.Writer) (numbers map[*store.CutQueue]int, err error) {
+	numbers = map[*store.CutQueue]int{}
+	slices.SortFunc(c.destinations, func(a, b cutDestination) int { return compareAddresses(a.address, b.address) })
+	for _, d := range c.destinations {
+		q := c.stores[d.store].Queues[d.number]
+		numbers[q], err = out.Destination(&stream.Destination{Address: d.address, Definition: *d.definition, Store: c.members[d.store].name, Next: q.Next})
+	}
+	slices.SortFunc(c.exchanges, func(a, b catalog.Exchange) int { return cmp.Compare(a.Name, b.Name) })
+	for i := range c.exchanges {
+		err = out.Exchange(&c.exchanges[i])
+	}
+	slices.SortFunc(c.bindings, func(a, b catalog.Binding) int { return cmp.Compare(a.Key(), b.Key()) })
+	for i := range c.bindings {
+		err = out.Binding(&c.bindings[i])
+	}
+	marks := map[string]uint64{}
+	for _, s := range c.stores {
+		for key, value := range s.Values {
+			if producer, ok := strings.CutPrefix(key, catalog.OncePrefix); ok {
+				marks[producer] = max(marks[producer], catalog.ReadMark(value))
+			}
+		}
+	}
+	for _, producer := range slices.Sorted(maps.Keys(marks)) {
+		err = out.Producer(stream.Producer{Name: producer, Sequence: marks[producer]})
+	}
+	return numbers, err // the writer repeats its first error
+}
+
+// writeBatch leaves out what is transient, and the parts that a store has.
+func (c *cut) writeBatch(out *stream.Writer, body []byte) error {
+	content, err := envelope.DecodeInPlace(body)
+	if err != nil {
+		return err
+	}
+	batch, err := intent.Decode(content.Body)
+	if err != nil {
+		return err
+	}
+	if _, committed := c.stores[len(c.stores)-1].Values[catalog.CommitPrefix+batch.Token]; committed {
+		batch.XID = ""
+	}
+	return out.Batch(batch.Durable(func(a intent.Address) bool {
+		i, found := slices.BinarySearchFunc(c.destinations, a, func(d cutDestination, a intent.Address) int { return compareAddresses(d.address, a) })
+		if found {
+			_, applied := c.stores[c.destinations[i].store].Values[catalog.AppliedPrefix+batch.Token]
+			return !applied
+		}
+		return false
+	}))
+}
