@@ -1,0 +1,73 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ketedb/kete/mstore"
+)
+
+func runKete(t *testing.T, kete Kete, dir string, job Job) (Result, error) {
+	kete.Options.Store.FileSize = 1 << 20
+	return Run(t.Context(), func() (Store, error) { return kete.Open(dir, job) }, job)
+}
+
+func TestABacklogIsFilledRecoveredAndDrainedExactly(t *testing.T) {
+	dir := t.TempDir()
+	for _, kind := range []Kind{Fill, Recover, Drain} {
+		job := Bulk(kind, 128)
+		job.Limit = 1000
+		if kind != Fill {
+			job.Backlog = 1000
+		}
+		result, err := runKete(t, Kete{}, dir, job)
+		require.NoError(t, err, kind)
+		assert.EqualValues(t, 1000, result.Messages, kind)
+	}
+}
+
+func TestAMissingMessageFailsTheJob(t *testing.T) {
+	for kind, want := range map[Kind]string{Publish: "should hold 257", Drain: "ran dry", Recover: "ran dry"} {
+		job := Bulk(kind, 128)
+		job.Backlog, job.Limit = 1, 1
+		_, err := runKete(t, Kete{}, t.TempDir(), job)
+		assert.ErrorContains(t, err, want, kind)
+	}
+}
+
+func TestSteadyCountsAcksAndTimesPublishes(t *testing.T) {
+	job := Durable(64)
+	job.Kind, job.Limit = Steady, 500
+	result, err := runKete(t, Kete{}, t.TempDir(), job)
+	require.NoError(t, err)
+	assert.GreaterOrEqual(t, result.Messages, job.Limit)
+	assert.LessOrEqual(t, result.P50, result.P999)
+}
+
+func TestJSONBodiesCompress(t *testing.T) {
+	job := Bulk(Publish, 1024)
+	job.JSON, job.Limit = true, 1024
+	kete := Kete{Options: mstore.Options{Store: mstore.StoreOptions{Compression: mstore.Zstd}}}
+	result, err := runKete(t, kete, t.TempDir(), job)
+	require.NoError(t, err)
+	assert.InDelta(t, 450, result.StoredSize, 250)
+}
+
+func TestTheFirstFailureStopsEveryStep(t *testing.T) {
+	failure := errors.New("broken")
+	_, err := repeat(context.Background(), []step{
+		func(over <-chan struct{}) (int, time.Duration, error) { <-over; return 0, 0, nil },
+		func(<-chan struct{}) (int, time.Duration, error) { return 0, 0, failure },
+	}, 0, 0)
+	assert.ErrorIs(t, err, failure)
+}
+
+func TestMedian(t *testing.T) {
+	assert.Equal(t, 2.0, Median([]float64{9, 1, 2}))
+	assert.Equal(t, 3.0, Median([]float64{9, 1, 2, 4}))
+}
