@@ -18,7 +18,10 @@ LINTER := bin/golangci-lint
 TIME ?= 5m
 SEED ?= 0
 
-.PHONY: build test torture lint clean
+# As in `make bench BENCHFLAGS='-stores kete,bare -workloads durable-64'`; -help lists them.
+BENCHFLAGS ?=
+
+.PHONY: build test torture bench lint clean
 
 build:
 	$(GO) build -o bin/ ./tools/kete
@@ -31,6 +34,10 @@ test:
 
 torture:
 	$(GO) test ./mstore -run '^TestTorture$$' -v -timeout 0 -torture $(TIME) -seed $(SEED)
+
+bench:
+	$(GO) -C tools/bench build -o "$(CURDIR)/bin/kete-bench" .
+	bin/kete-bench $(BENCHFLAGS)
 
 lint: $(LINTER)
 	@unformatted=$$($(GOFMT) -l .) || exit 1; \

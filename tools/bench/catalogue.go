@@ -1,0 +1,147 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/ketedb/kete/internal/bench"
+	"github.com/ketedb/kete/mstore"
+	"github.com/ketedb/kete/tools/bench/report"
+)
+
+// workload is a row of the table, and how to measure it.
+type workload struct {
+	report.Workload
+	job     bench.Job
+	kete    keteVariant
+	backlog backlog
+	// windows is the length of a measurement, in units of -duration. Zero is one.
+	windows   int
+	dropIndex bool
+	coldCache bool
+}
+
+// backlog is what a store holds before the measurement. The zero value is nothing.
+type backlog struct {
+	messages int64
+	size     int
+	killed   bool
+	// timed lets a slow store stop short. Only a rate can be compared then.
+	timed bool
+}
+
+func (w workload) runsOn(store string) bool {
+	switch {
+	case store == report.Kete:
+		return true
+	case w.KeteOnly:
+		return false
+	case store == report.Bare || store == report.BareFresh:
+		return w.job.Kind == bench.Publish
+	}
+	return !w.dropIndex || store == report.KahaDB // the others have no index apart from their data
+}
+
+func catalogue() []workload {
+	return append(contests(), variations()...)
+}
+
+// contests are the workloads that the peers run too.
+func contests() []workload {
+	row := func(name, about string, targets report.Targets) report.Workload {
+		return report.Workload{Name: name, About: about, Targets: targets}
+	}
+	timed := func(name, about string, timesKahaDB float64) report.Workload {
+		return report.Workload{Name: name, About: about, Timed: true, Targets: report.Targets{KahaDB: timesKahaDB}}
+	}
+	steady := bench.Durable(64)
+	steady.Kind = bench.Steady
+	crashed := backlog{messages: 250_000, size: 128, killed: true}
+	return []workload{{
+		Workload: row("durable-1", "1 producer, waiting for each sync", report.Targets{BestPeer: 1.1, Bare: 0.85}),
+		job:      bench.Durable(1),
+	}, {
+		Workload: row("durable-64", "64 such producers on 8 queues", report.Targets{BestPeer: 4, Bare: 0.55, KahaDB: 15, LowestP99: true}),
+		job:      bench.Durable(64),
+	}, {
+		Workload: row("bulk-1k", "1 producer, 256 messages a sync", report.Targets{BestPeer: 2, Bare: 0.55}),
+		job:      bench.Bulk(bench.Publish, 1024),
+	}, {
+		Workload: row("bulk-128", "the same with bodies of 128 B", report.Targets{BestPeer: 4}),
+		job:      bench.Bulk(bench.Publish, 128),
+	}, {
+		Workload: row("steady", "64 producers and 8 consumers; acks count", report.Targets{BestPeer: 4, Tail: 20}),
+		job:      steady, windows: 2,
+	}, {
+		Workload: row("drain", "reopen, then read and ack a backlog", report.Targets{BestPeer: 4}),
+		job:      bench.Bulk(bench.Drain, 1024), backlog: drainBacklog,
+	}, {
+		Workload: timed("recover", "after a kill, open and read one message of 128 B", 20),
+		job:      bench.Bulk(bench.Recover, 128), backlog: crashed,
+	}, {
+		Workload: timed("rebuild", "the same with the index deleted", 40),
+		job:      bench.Bulk(bench.Recover, 128), backlog: crashed, dropIndex: true,
+	}}
+}
+
+var drainBacklog = backlog{messages: 500_000, size: 1024, timed: true}
+
+// variations compare kete with itself.
+func variations() []workload {
+	row := func(name, about, baseline string, target float64) report.Workload {
+		return report.Workload{Name: name, About: about, KeteOnly: true, Baseline: baseline, Targets: report.Targets{Baseline: target}}
+	}
+	short, long := backlog{messages: 1_000_000, size: 128}, backlog{messages: 10_000_000, size: 128}
+	drain := bench.Bulk(bench.Drain, 128)
+	drain.Limit = short.messages
+	json := bench.Bulk(bench.Publish, 1024)
+	json.JSON = true
+	large := bench.Durable(1)
+	large.Size = 1 << 20
+	pairs := bench.Durable(64)
+	pairs.Batch = 2
+	return []workload{{
+		Workload: row("backlog-publish", "bulk-128 behind a long backlog", "bulk-128", 0.8),
+		job:      bench.Bulk(bench.Publish, 128), backlog: long,
+	}, {
+		Workload: row("drain-128", "drain with bodies of 128 B", "", 0),
+		job:      drain, backlog: short,
+	}, {
+		Workload: row("backlog-drain", "as many, from the head of a long backlog", "drain-128", 0.8),
+		job:      drain, backlog: long,
+	}, {
+		Workload: row("drain-cold", "drain from a cold page cache", "drain", 0),
+		job:      bench.Bulk(bench.Drain, 1024), backlog: drainBacklog, coldCache: true,
+	}, {
+		Workload: row("json-none", "bulk-1k with JSON bodies", "", 0),
+		job:      json,
+	}, {
+		Workload: row("json-s2", "the same with s2", "json-none", 0),
+		job:      json, kete: keteVariant{Compression: mstore.S2},
+	}, {
+		Workload: row("json-zstd", "the same with zstd", "json-none", 0),
+		job:      json, kete: keteVariant{Compression: mstore.Zstd},
+	}, {
+		Workload: row("large", "durable-1 with bodies of 1 MiB", "", 0),
+		job:      large,
+	}, {
+		Workload: row("stores-8", "durable-64 with a store for each queue", "durable-64", 0),
+		job:      bench.Durable(64), kete: keteVariant{StorePerQueue: true},
+	}, {
+		Workload: row("pairs", "64 producers; a batch has a message for each of 2 queues", "", 0),
+		job:      pairs, kete: keteVariant{Spread: true},
+	}, {
+		Workload: row("cross-store", "the same with a store for each of the 8 queues", "pairs", 0),
+		job:      pairs, kete: keteVariant{Spread: true, StorePerQueue: true},
+	}}
+}
+
+// withBaselines returns the chosen workloads, and those that they are compared with.
+func withBaselines(all []workload, chosen []string) []workload {
+	wanted := slices.Clone(chosen)
+	for _, w := range all {
+		if slices.Contains(chosen, w.Name) {
+			wanted = append(wanted, w.Baseline)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(all), func(w workload) bool { return !slices.Contains(wanted, w.Name) })
+}

@@ -1,0 +1,20 @@
+//go:build !linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+)
+
+func settle(string) error { return nil }
+
+func evict(string) error { return errors.New("emptying the page cache needs Linux") }
+
+func nextData(_ *os.File, offset, size int64) (start, end int64) { return offset, size }
+
+func describeMachine(string) string {
+	return fmt.Sprintf("%d cores of %s, %s, %s", runtime.NumCPU(), runtime.GOARCH, runtime.GOOS, runtime.Version())
+}
