@@ -36,6 +36,9 @@ type Store struct {
 	Destinations []*Destination // queues, then each topic and its subscriptions; by name
 	Files        []*File        // by number
 	Damage       []Damage       // by file and offset
+
+	pending  []*message // by location
+	prepared []*transaction
 }
 
 // Usage sums pending messages, including those that a prepared transaction has
@@ -54,6 +57,10 @@ type Destination struct {
 	Withheld     int64 // of Messages, those that a prepared transaction has acknowledged
 	Prioritized  bool
 	Subscription *Subscription // nil for a queue or a topic
+
+	source     *destination
+	messages   []*message // in the order of arrival
+	recordFile int32      // of a subscription
 }
 
 // Subscription is what a durable subscriber asked for.
@@ -103,7 +110,7 @@ type Reason struct {
 	// Files, for KeptAcks, are the kept files that its acks refer to.
 	Files []int
 	// Roots, for KeptAcks, are the queues and subscriptions that hold the files
-	// where the chain ends, the one with the oldest such file first.
+	// where the chain ends, the one with the oldest such file first; 16 at most.
 	Roots        []Address
 	XID          string  // for KeptTransaction; for KeptAcks, one at the chain's end
 	Subscription Address // for KeptSubscription
@@ -115,6 +122,8 @@ type Transaction struct {
 	Time            time.Time // of its newest message, or near it; the journal has no clock
 	Publishes, Acks int
 	Stores          []string
+
+	parts []storePart
 }
 
 // Damage is a part of a store that cannot be read.
@@ -123,7 +132,7 @@ type Damage struct {
 	Offset, Length int64
 	Reason         string
 	Missing        bool // the whole file is gone, and the index needs it
-	// Torn marks the last write before a crash. No client was told that it was stored.
+	// Torn marks a last write that a crash left unfinished.
 	Torn bool
 	Lost []Lost // known only from the index, or where a whole record does not decode
 }

@@ -1,12 +1,11 @@
 package kahadb
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"iter"
-	"time"
-
-	"github.com/ketedb/kete/internal/kahadb/openwire"
+	"fmt"
+	"slices"
+	"strings"
 )
 
 // Options configures Open and Verify. Nil is the defaults.
@@ -15,53 +14,106 @@ type Options struct {
 	Progress func(done, total int64)
 }
 
-// Is reports whether dir looks like a KahaDB or mKahaDB directory.
-func Is(dir string) bool { return false }
+type meter struct {
+	done, total int64
+	report      func(done, total int64)
+}
+
+func (m *meter) add(bytes int64) {
+	if m.done += bytes; m.report != nil {
+		m.report(m.done, m.total)
+	}
+}
 
 // Open reads the whole journal. Damage is no error: see Store.Damage. A
 // directory that a broker has locked is refused with fault.ErrLocked.
 func Open(ctx context.Context, dir string, opts *Options) (*Directory, error) {
-	return nil, errors.ErrUnsupported
+	return open(ctx, dir, opts, false)
 }
 
 // Verify is Open, and also decodes and inflates every pending message.
 func Verify(ctx context.Context, dir string, opts *Options) (*Directory, error) {
-	return nil, errors.ErrUnsupported
+	return open(ctx, dir, opts, true)
+}
+
+func open(ctx context.Context, dir string, opts *Options, deep bool) (*Directory, error) {
+	d, err := locate(dir)
+	if err != nil {
+		return nil, err
+	}
+	progress := &meter{report: cmp.Or(opts, &Options{}).Progress}
+	for _, s := range d.Stores {
+		for _, f := range s.Files {
+			progress.total += f.Size
+		}
+	}
+	// The coordinator goes first, because it decides the others' transactions.
+	stores := slices.Clone(d.Stores)
+	if i := slices.IndexFunc(stores, func(s *Store) bool { return s.Coordinator }); i > 0 {
+		stores[0], stores[i] = stores[i], stores[0]
+	}
+	var decided map[string]bool
+	journal := &journal{ctx: ctx}
+	defer journal.close()
+	for _, s := range stores {
+		r := newReplay(s, journal, progress)
+		if err := r.load(decided, deep); err != nil {
+			return nil, err
+		}
+		if s.Coordinator && s.sound() {
+			decided = r.decisions()
+		}
+	}
+	d.mergePrepared()
+	return d, nil
+}
+
+func (r *replay) load(decided map[string]bool, deep bool) error {
+	if err := r.run(); err != nil {
+		return err
+	}
+	if !r.Coordinator {
+		if err := r.useIndex(); err != nil {
+			return err
+		}
+		r.settle(decided)
+	}
+	r.markTorn()
+	r.gather()
+	if err := r.dropUnreadable(deep); err != nil {
+		return err
+	}
+	r.summarize()
+	r.explain()
+	r.UpperBound = r.whyInexact()
+	slices.SortStableFunc(r.Damage, func(a, b Damage) int {
+		return cmp.Or(cmp.Compare(fileNumber(a.File), fileNumber(b.File)), cmp.Compare(a.Offset, b.Offset))
+	})
+	return nil
+}
+
+func (s *Store) whyInexact() string {
+	if s.Indexed || s.Coordinator || len(s.Files) == 0 {
+		return ""
+	}
+	var causes []string
+	if last := s.Files[len(s.Files)-1].Number; last != len(s.Files) {
+		causes = append(causes, fmt.Sprintf("the journal has only %d of its %d files left", len(s.Files), last))
+	}
+	if slices.ContainsFunc(s.Damage, func(d Damage) bool { return !d.Torn && d.File != indexName }) {
+		causes = append(causes, "the journal is damaged")
+	}
+	if causes == nil {
+		return ""
+	}
+	return s.NotIndexed + " and " + strings.Join(causes, " and ") + ", so what was consumed or removed may have come back"
 }
 
 // Sound reports whether there is no damage, other than a torn last write.
-func (d *Directory) Sound() bool { return true }
-
-// Kind is the type of a record: "add", "ack", "update", "prepare", "commit",
-// "rollback", "subscribe", "unsubscribe", "remove-destination", "trace",
-// "producer-audit", "ack-map", "compaction", "scheduler", "unknown" or "damage".
-type Kind string
-
-// Kinds lists every Kind.
-func Kinds() []Kind { return nil }
-
-// Record is a journal record, or a stretch of damage.
-type Record struct {
-	Store        string
-	File         int
-	Offset, Size int64
-	Kind         Kind
-	// Address has the subscription, where the record names one.
-	Address     Address
-	MessageID   string
-	Transaction string    // an XID, or "local:CONNECTION:COUNTER"
-	Time        time.Time // of a message
-	Pending     bool      // a queue, a subscription or a prepared transaction still has this message
-	Text        string    // of a trace; the reason for damage
+func (d *Directory) Sound() bool {
+	return !slices.ContainsFunc(d.Stores, func(s *Store) bool { return !s.sound() })
 }
 
-// Message decodes the message of an add or an update. Call it, and use the
-// result, before the iterator moves on.
-func (r *Record) Message() (*openwire.Message, error) { return nil, errors.ErrUnsupported }
-
-// Records yields the records of every store in order. It goes on past damage,
-// and ends after an error. A record is valid until the next.
-func (d *Directory) Records(ctx context.Context) iter.Seq2[*Record, error] { return nil }
-
-// Records is Directory.Records for one store.
-func (s *Store) Records(ctx context.Context) iter.Seq2[*Record, error] { return nil }
+func (s *Store) sound() bool {
+	return !slices.ContainsFunc(s.Damage, func(d Damage) bool { return !d.Torn })
+}

@@ -1,6 +1,12 @@
 // Package openwire decodes what ActiveMQ stores in OpenWire's loose encoding.
 package openwire
 
+import (
+	"cmp"
+	"fmt"
+	"strings"
+)
+
 // Type is the class of a JMS message.
 type Type uint8
 
@@ -15,23 +21,108 @@ const (
 	Blob
 )
 
-// Header is a name and a value as text.
-type Header = struct{ Key, Value string }
+func (t Type) isMessage() bool { return t >= Plain && t <= Blob }
 
-// Message is a decoded message. Times are Unix milliseconds, or zero.
+func (t Type) String() string {
+	if !t.isMessage() {
+		return fmt.Sprintf("type %d", uint8(t))
+	}
+	return [...]string{"message", "bytes", "map", "object", "stream", "text", "blob"}[t-Plain]
+}
+
+// Message is a decoded message, which points into the bytes that it came from.
+// Times are Unix milliseconds, or zero.
 type Message struct {
 	Type         Type
-	ID           string
+	ID           string // as applications see it
 	Priority     int8
 	Expiration   int64
 	Timestamp    int64
+	BrokerIn     int64
 	Redeliveries int32
+	Compressed   bool
+
+	id                             object
+	destination, original, replyTo object
+	group, correlation, jmsType    []byte
+	user, blobURL, blobMIME        []byte
+	groupSequence                  int32
+	content, properties            []byte
 }
 
-// Body returns the body, inflated: UTF-8 for text, and else the stored bytes.
-func (m *Message) Body() ([]byte, error) { return nil, nil }
+// Stored is when the broker took the message, or else when it was sent.
+func (m *Message) Stored() int64 { return cmp.Or(m.BrokerIn, m.Timestamp) }
 
-// Headers returns the JMS headers and the properties, as an import names them.
-func (m *Message) Headers() ([]Header, error) { return nil, nil }
+// layouts has the lowest version of each layout of a message, likeliest first.
+var layouts = [...]int{10, 3, 2, 1}
 
-func (t Type) String() string { return "" }
+// Decode reads the message that the journal knows by id. The journal does not
+// record the version, so the layout that fits and yields that id is taken.
+func Decode(data []byte, id string) (*Message, error) {
+	var first error
+	m := new(Message)
+	for _, version := range layouts {
+		d, kind := open(data, version)
+		if *m = (Message{Type: Type(kind)}); !m.Type.isMessage() {
+			d.Fail("%s is not a message", m.Type)
+		}
+		d.message(m)
+		if d.End() == nil && m.identify(id) {
+			return m, nil
+		}
+		d.Fail("it has another id")
+		first = cmp.Or(first, d.Err)
+	}
+	return nil, fmt.Errorf("the message fits no version of OpenWire: %w", first)
+}
+
+func (m *Message) identify(id string) bool {
+	m.ID = id
+	if text := string(m.id.text); text != "" {
+		if m.ID = text; !strings.HasPrefix(text, "ID:") {
+			m.ID = "ID:" + text
+		}
+		if id == text || id == m.ID {
+			return true
+		}
+	}
+	var scratch [128]byte
+	return string(m.id.appendKey(scratch[:0])) == id
+}
+
+func (d *decoder) message(m *Message) {
+	d.Take(5)  // command id, response required
+	d.object() // producer
+	m.destination = d.object()
+	d.object() // transaction
+	m.original = d.object()
+	m.id = d.object()
+	d.object() // original transaction
+	m.group, m.groupSequence, m.correlation = d.text(), d.Int32(), d.text()
+	d.Bool() // persistent
+	m.Expiration, m.Priority, m.replyTo = d.Int64(), int8(d.Byte()), d.object()
+	m.Timestamp, m.jmsType = d.Int64(), d.text()
+	m.content, m.properties = d.bytes(), d.bytes()
+	d.object() // data structure
+	d.object() // target consumer
+	m.Compressed, m.Redeliveries = d.Bool(), d.Int32()
+	d.array() // broker path
+	d.Int64() // arrival
+	m.user = d.text()
+	d.Bool() // from a bridge
+	if d.version >= 2 {
+		d.Bool() // droppable
+	}
+	if d.version >= 3 {
+		d.array() // cluster
+		m.BrokerIn = d.Int64()
+		d.Int64() // broker-out time
+	}
+	if d.version >= 10 {
+		d.Bool() // first in its group
+	}
+	if m.Type == Blob {
+		m.blobURL, m.blobMIME = d.text(), d.text()
+		d.Bool() // deleted by the broker
+	}
+}
