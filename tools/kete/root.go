@@ -33,6 +33,7 @@ The exit status is 0 for success, 1 for damage or failure, and 2 for wrong usage
 		newSubscribeCommand(std),
 		newStatsCommand(std),
 		newWhyCommand(std),
+		newDumpCommand(std),
 		newVerifyCommand(std),
 		newRecoverCommand(std),
 		newPurgeCommand(std),

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ketedb/kete/internal/records"
+)
+
+// recordWriter is one of dump's formats.
+type recordWriter interface {
+	write(*records.Record) error
+	flush() error
+}
+
+func newDumpCommand(std streams) *cobra.Command {
+	var query records.Query
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "dump",
+		Short: "List the journal's records",
+		Long: `List the records of each store in the order in which they were written. A record
+must match every filter; one that is repeated matches any of its values.
+
+A message is "pending" in the one record that counts for it, and a row that ends
+without the word has been acknowledged or copied on. A subscription is shown as
+TOPIC/NAME, and a queue that is long deleted by its number. A "batch", in the store
+"system", is one that is prepared or spans stores, and is listed with its parts.
+
+TIME is a date, a date and time (UTC unless it has a zone), or a span such as 90m
+or 2d before now. A record without a time of its own, such as an ack, goes by that
+of the last publish before it.
+
+Damage gets a row whatever the other filters are, if it is in the chosen stores and
+files. The listing goes on behind it, and the exit status is 1.
+
+No byte is changed, even in a directory that a crash left behind.`,
+		Example: `  kete dump data | less
+  kete dump data --queue orders --id 1042
+  kete dump data --file 17 --pending
+  kete dump data --since 2h --kind publish,ack
+  kete dump data --queue orders --pending --bodies --json | jq -r .message.body`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			out := bufio.NewWriterSize(std.out, 64<<10)
+			var w recordWriter = &recordTable{out: out}
+			if asJSON {
+				w = newRecordLines(out)
+			}
+			var damaged int64
+			err := records.Read(cmd.Context(), args[0], &query, func(r *records.Record) error {
+				if r.Damage != "" {
+					damaged++
+				}
+				return w.write(r)
+			})
+			if err = joinErrors(interruptedOr(err), w.flush()); errors.Is(err, syscall.EPIPE) {
+				err = nil // as after "| head"
+			}
+			if err == nil && damaged > 0 {
+				return fmt.Errorf("found damage in %s; see what it has cost with: kete verify %s", counted(damaged, "place"), args[0])
+			}
+			return err
+		},
+	}
+	setOperands(cmd, dirOperand)
+	addQueryFlags(cmd, &query)
+	cmd.Flags().BoolVar(&query.Bodies, "bodies", false, "show each message's priority, expiry, headers and body")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "write a line of JSON for each record")
+	return cmd
+}

@@ -1,0 +1,112 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ketedb/kete/internal/records"
+	"github.com/ketedb/kete/mstore"
+)
+
+func addQueryFlags(cmd *cobra.Command, q *records.Query) {
+	var kinds []string
+	for _, kind := range records.Kinds {
+		kinds = append(kinds, string(kind))
+	}
+	parseKind := func(text string) (records.Kind, error) {
+		if !slices.Contains(kinds, text) {
+			return "", fmt.Errorf("must be one of: %s", strings.Join(kinds, ", "))
+		}
+		return records.Kind(text), nil
+	}
+	parseStore := func(text string) (string, error) { return text, mstore.CheckName(text) }
+
+	addFlag(cmd, "store", "", &listValue[string]{&q.Stores, "STORE", parseStore}, "only these stores")
+	addFlag(cmd, "file", "", &listValue[uint32]{&q.Files, "FILE", parseFileNumber}, "only these journal files, by number or name")
+	addFlag(cmd, "kind", "", &listValue[records.Kind]{&q.Kinds, "KIND", parseKind}, "only these kinds: "+strings.Join(kinds, ", "), kinds...)
+	addFlag(cmd, "id", "", &listValue[uint64]{&q.IDs, "ID", parseMessageID}, "only records about these messages")
+	addCompletedFlag(cmd, "queue", &textValue{text: &q.Queue, kind: "QUEUE", check: mstore.CheckName},
+		"only this queue, or with --topic this subscription", completeQueues)
+	addCompletedFlag(cmd, "topic", &textValue{text: &q.Topic, kind: "TOPIC", check: mstore.CheckName},
+		"only this topic and its subscriptions", completeTopics)
+	addFlag(cmd, "since", "", (*momentValue)(&q.Since), "only records from this time on")
+	addFlag(cmd, "until", "", (*momentValue)(&q.Until), "only records before this time")
+	cmd.Flags().BoolVar(&q.Pending, "pending", false, "only the messages that are pending")
+	addCheck(cmd, func(*cobra.Command, []string) error {
+		if !q.Until.IsZero() && !q.Since.Before(q.Until) {
+			return errors.New("--since must be earlier than --until")
+		}
+		return nil
+	})
+}
+
+// listValue is a flag that may be repeated, or have commas between its values.
+type listValue[T comparable] struct {
+	values *[]T
+	kind   string
+	parse  func(string) (T, error)
+}
+
+func (v *listValue[T]) Type() string   { return v.kind }
+func (v *listValue[T]) String() string { return strings.Trim(fmt.Sprint(*v.values), "[]") }
+
+func (v *listValue[T]) Set(text string) error {
+	for part := range strings.SplitSeq(text, ",") {
+		value, err := v.parse(part)
+		if err != nil {
+			return err
+		}
+		*v.values = append(*v.values, value)
+	}
+	return nil
+}
+
+func parseFileNumber(text string) (uint32, error) {
+	digits := strings.TrimPrefix(strings.TrimSuffix(filepath.Base(text), ".log"), "db-")
+	number, err := strconv.ParseUint(digits, 10, 32)
+	if err != nil {
+		return 0, errors.New("must be a journal file's number or name, such as 17 or 0000000017.log")
+	}
+	return uint32(number), nil
+}
+
+func parseMessageID(text string) (uint64, error) {
+	id, err := strconv.ParseUint(text, 10, 64)
+	if err != nil {
+		return 0, errors.New("must be a whole number, 0 or more")
+	}
+	return id, nil
+}
+
+// momentValue is a time, or a span before now.
+type momentValue time.Time
+
+func (v *momentValue) Type() string   { return "TIME" }
+func (v *momentValue) String() string { return timestamp(time.Time(*v)) }
+
+func (v *momentValue) Set(text string) error {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00", "2006-01-02T15:04", time.DateOnly} {
+		if at, err := time.Parse(layout, strings.Replace(text, " ", "T", 1)); err == nil {
+			*v = momentValue(at)
+			return nil
+		}
+	}
+	if digits, found := strings.CutSuffix(text, "d"); found {
+		if days, err := strconv.ParseUint(digits, 10, 16); err == nil {
+			text = fmt.Sprint(days*24, "h")
+		}
+	}
+	span, err := time.ParseDuration(text)
+	if err != nil || span < 0 {
+		return errors.New("must be a time such as 2025-03-14 or 2025-03-14T09:30:00Z, or a span such as 90m or 2d")
+	}
+	*v = momentValue(time.Now().Add(-span))
+	return nil
+}

@@ -1,0 +1,185 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/ketedb/kete/internal/envelope"
+	"github.com/ketedb/kete/internal/records"
+	"github.com/ketedb/kete/mstore"
+)
+
+const (
+	dumpPageRows  = 256 // held back to line them up
+	dumpMaxWidth  = 40  // a longer cell pushes only its own row
+	dumpShownText = 512 // of a body or a header
+	dumpShownIDs  = 120
+)
+
+const (
+	columnFile = iota
+	columnOffset
+	columnBytes
+	columnStored
+	columnKind
+	columnQueue
+	columnIDs
+	columnDetail
+	dumpColumns
+)
+
+// dumpRow is cells, or else a line of a message under them.
+type dumpRow struct {
+	cells [dumpColumns]string
+	line  string
+}
+
+// recordTable writes records a page at a time. Its columns only ever widen.
+type recordTable struct {
+	out     *bufio.Writer
+	started bool
+	page    []dumpRow
+	widths  [dumpColumns]int
+}
+
+func (t *recordTable) write(r *records.Record) error {
+	if !t.started {
+		t.started = true
+		t.add([dumpColumns]string{"FILE", "OFFSET", "BYTES", "STORED (UTC)", "KIND", "QUEUE", "IDS", "DETAIL"})
+	}
+	first := [dumpColumns]string{
+		columnFile: strings.TrimSuffix(r.Store+"/"+r.File, "/"), columnOffset: strconv.FormatInt(r.Offset, 10),
+		columnBytes: strconv.FormatInt(r.Bytes, 10), columnKind: string(r.Kind), columnDetail: recordDetail(r),
+	}
+	if !r.Stored.IsZero() {
+		first[columnStored] = r.Stored.UTC().Format("2006-01-02T15:04:05.000")
+	}
+	t.addTargets(first, r.Targets)
+	t.addMessage(r.Message)
+	if r.Batch != nil {
+		for _, p := range r.Batch.Publishes {
+			t.addTargets([dumpColumns]string{columnKind: "  publish"}, p.Targets)
+			t.addMessage(p.Message)
+		}
+		for i := range r.Batch.Acks {
+			t.addTargets([dumpColumns]string{columnKind: "  ack"}, r.Batch.Acks[i:i+1])
+		}
+	}
+	if len(t.page) < dumpPageRows {
+		return nil
+	}
+	return t.flush()
+}
+
+func recordDetail(r *records.Record) string {
+	detail := r.Detail
+	if b := r.Batch; b != nil {
+		if detail = fmt.Sprintf("batch %x", b.Token); b.XID != "" {
+			detail += ", prepared as " + formatXID(b.XID)
+		}
+		if b.Producer != "" {
+			detail += fmt.Sprintf(", number %d of producer %q", b.Sequence, b.Producer)
+		}
+	}
+	if r.Damage != "" {
+		detail = joinWords("DAMAGED: "+r.Damage, detail)
+	}
+	return detail
+}
+
+func joinWords(first, second string) string {
+	if first == "" || second == "" {
+		return first + second
+	}
+	return first + "; " + second
+}
+
+// addTargets gives each target a row, the first of which also has cells.
+func (t *recordTable) addTargets(cells [dumpColumns]string, targets []records.Target) {
+	if len(targets) == 0 {
+		t.add(cells)
+	}
+	for _, target := range targets {
+		cells[columnQueue], cells[columnIDs] = targetName(target), targetIDs(target)
+		if target.Pending {
+			cells[columnDetail] = joinWords("pending", cells[columnDetail])
+		}
+		t.add(cells)
+		cells = [dumpColumns]string{}
+	}
+}
+
+func targetName(t records.Target) string {
+	switch {
+	case t.Topic != "":
+		return t.Topic + "/" + t.Queue
+	case t.Queue == "":
+		return fmt.Sprint("#", t.Number)
+	}
+	return t.Queue
+}
+
+func targetIDs(t records.Target) string {
+	ids := make([]mstore.ID, len(t.IDs))
+	for i, id := range t.IDs {
+		ids[i] = mstore.ID(id)
+	}
+	text := idRanges(ids)
+	if len(text) > dumpShownIDs {
+		text = fmt.Sprintf("%s, ... (%s)", text[:strings.LastIndex(text[:dumpShownIDs], ",")], counted(int64(len(ids)), "id"))
+	}
+	return text
+}
+
+func (t *recordTable) addMessage(m *envelope.Message) {
+	if m == nil {
+		return
+	}
+	add := func(line string) { t.page = append(t.page, dumpRow{line: "    " + printable(line)}) }
+	if m.Priority != 0 {
+		add(fmt.Sprint("priority: ", m.Priority))
+	}
+	if !m.Expires.IsZero() {
+		add("expires: " + timestamp(m.Expires))
+	}
+	for _, h := range m.Headers {
+		add("header " + excerpt(h.Key) + ": " + excerpt(h.Value))
+	}
+	add("body: " + excerpt(m.Body))
+}
+
+func excerpt[T string | []byte](text T) string {
+	if len(text) <= dumpShownText {
+		return string(text)
+	}
+	end := dumpShownText
+	for end > dumpShownText-utf8.UTFMax && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return fmt.Sprintf("%s... (%s; --json has all)", text[:end], counted(int64(len(text)), "byte"))
+}
+
+func (t *recordTable) add(cells [dumpColumns]string) {
+	for i, cell := range cells {
+		cells[i] = printable(cell)
+		if width := utf8.RuneCountInString(cells[i]); width <= dumpMaxWidth || i == columnFile {
+			t.widths[i] = max(t.widths[i], width)
+		}
+	}
+	t.page = append(t.page, dumpRow{cells: cells})
+}
+
+func (t *recordTable) flush() error {
+	for _, row := range t.page {
+		if c, w := &row.cells, &t.widths; row.line == "" {
+			row.line = strings.TrimRight(fmt.Sprintf("%-*s  %*s  %*s  %-*s  %-*s  %-*s  %-*s  %s",
+				w[0], c[0], w[1], c[1], w[2], c[2], w[3], c[3], w[4], c[4], w[5], c[5], w[6], c[6], c[7]), " ")
+		}
+		fmt.Fprintln(t.out, row.line)
+	}
+	t.page = t.page[:0]
+	return t.out.Flush()
+}
