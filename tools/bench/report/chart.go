@@ -39,7 +39,7 @@ func (r *Results) Chart() string {
 		top += panelHeading + bars*barPitch + panelGap
 	}
 	width := 2*chartMargin + 2*panelWidth + panelGap
-	note := fmt.Sprintf("Median of %d rounds. Each panel has its own scale. Bare is the disk's limit: a write and a sync, and nothing else.", r.Rounds)
+	note := fmt.Sprintf("Median of %d. Each panel has its own scale. Bare is the disk's limit: a write and a sync, and nothing else.", r.Rounds)
 
 	var svg strings.Builder
 	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" role="img">`+"\n", width, top+24)
