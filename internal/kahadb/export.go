@@ -31,7 +31,8 @@ type ExportOptions struct {
 // Exported is what Export wrote, and what it left out.
 type Exported struct {
 	Destinations []*Count
-	Skipped      []Skipped // torn writes too
+	Prepared     []Transaction // with the counts of what was written
+	Skipped      []Skipped     // torn writes too
 }
 
 // Count is what one queue, topic or subscription got.

@@ -13,6 +13,11 @@ func (x *exporter) writePrepared() error {
 		if err != nil {
 			return err
 		}
+		written := Transaction{XID: t.XID, Time: t.Time, Publishes: len(batch.Publishes), Stores: t.Stores}
+		for _, ack := range batch.Acks {
+			written.Acks += len(ack.IDs)
+		}
+		x.result.Prepared = append(x.result.Prepared, written)
 	}
 	return nil
 }

@@ -98,7 +98,7 @@ func (r *replay) followAcks() {
 		reason := Reason{Kind: KeptAcks}
 		var chain cause
 		for _, to := range slices.Sorted(maps.Keys(r.refers[number])) {
-			if c, is := kept[to]; is {
+			if c, is := kept[to]; is && to != number {
 				reason.Files = append(reason.Files, int(to))
 				chain.merge(c)
 			}

@@ -183,10 +183,8 @@ func (r *replay) perform(op operation) {
 	}
 }
 
+// refer notes a file's acks for itself too, because a copy of them is held by it.
 func (r *replay) refer(from, to int32) {
-	if from == to {
-		return
-	}
 	if r.refers[from] == nil {
 		r.refers[from] = map[int32]bool{}
 	}
