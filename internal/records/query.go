@@ -17,10 +17,11 @@ type Query struct {
 	Files  []uint32
 	Kinds  []Kind
 
-	// These four must hold for one and the same target. Queue without Topic is a
+	// These must hold for one and the same target. Queue without Topic is a
 	// queue, and Topic without Queue is a topic with all its subscriptions.
 	Queue, Topic string
 	IDs          []uint64
+	MessageIDs   []string // KahaDB's; with IDs, any of either
 	Pending      bool
 
 	// From Since and before Until. A record without a time goes by that of the
@@ -68,7 +69,7 @@ func (s *sieve) takes(r *Record) bool {
 		!s.Since.IsZero() && at.Before(s.Since),
 		!s.Until.IsZero() && !at.Before(s.Until):
 		return false
-	case s.Queue == "" && s.Topic == "" && len(s.IDs) == 0 && !s.Pending:
+	case s.Queue == "" && s.Topic == "" && len(s.IDs)+len(s.MessageIDs) == 0 && !s.Pending:
 		return true
 	}
 	return slices.ContainsFunc(r.Targets, s.takesTarget) || r.Batch != nil && s.takesBatch(r)
@@ -85,11 +86,13 @@ func (s *sieve) takesBatch(r *Record) bool {
 }
 
 func (s *sieve) takesTarget(t Target) bool {
+	forAll := t.Queue == "" && t.MessageID != "" // KahaDB names no subscription in a publish to a topic
 	switch {
 	case s.Pending && !t.Pending,
-		s.Queue != "" && t.Queue != s.Queue,
+		s.Queue != "" && t.Queue != s.Queue && !forAll,
 		(s.Queue != "" || s.Topic != "") && t.Topic != s.Topic:
 		return false
 	}
-	return len(s.IDs) == 0 || slices.ContainsFunc(t.IDs, func(id uint64) bool { return slices.Contains(s.IDs, id) })
+	return len(s.IDs)+len(s.MessageIDs) == 0 || slices.Contains(s.MessageIDs, t.MessageID) ||
+		slices.ContainsFunc(t.IDs, func(id uint64) bool { return slices.Contains(s.IDs, id) })
 }

@@ -45,20 +45,22 @@ type Record struct {
 	Kind   Kind
 	Stored time.Time // of a message
 
-	Targets []Target
-	Message *envelope.Message // only if bodies were asked for
-	Batch   *Batch
-	Detail  string // for people; its wording may change
-	Damage  string // a record may be damaged and still show its kind and targets
+	Targets     []Target
+	Message     *envelope.Message // only if bodies were asked for
+	Batch       *Batch
+	Transaction string // KahaDB's that the record belongs to
+	Detail      string // for people; its wording may change
+	Damage      string // a record may be damaged and still show its kind and targets
 }
 
 // Target is a queue, topic or subscription that a record is about.
 type Target struct {
 	intent.Address
-	Number   uint64 // only if the name is gone with the queue
-	IDs      []uint64
-	Requeues []uint32 // of a requeue, one for each id
-	Pending  bool     // the message is, and this is the record that counts for it
+	Number    uint64 // only if the name is gone with the queue
+	IDs       []uint64
+	MessageID string   // KahaDB's, in place of IDs
+	Requeues  []uint32 // of a requeue, one for each id
+	Pending   bool     // the message is, and this is the record that counts for it
 }
 
 // Batch is one that spans stores or is prepared.

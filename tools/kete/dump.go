@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"syscall"
@@ -26,10 +27,12 @@ func newDumpCommand(std streams) *cobra.Command {
 		Long: `List the records of each store in the order in which they were written. A record
 must match every filter; one that is repeated matches any of its values.
 
-A message is "pending" in the one record that counts for it, and a row that ends
-without the word has been acknowledged or copied on. A subscription is shown as
-TOPIC/NAME, and a queue that is long deleted by its number. A "batch", in the store
-"system", is one that is prepared or spans stores, and is listed with its parts.
+The kinds are publish, ack, requeue, relocate (a copy that compaction made), purge,
+declare, delete, set and unset (kete's own values), lease (of ids), damage, and batch:
+one that is prepared or spans stores, listed in the store "system" with its parts.
+
+A message is marked "pending" in the one record that counts for it. A subscription
+is shown as TOPIC/NAME, and a queue that is long deleted by its number.
 
 TIME is a date, a date and time (UTC unless it has a zone), or a span such as 90m
 or 2d before now. A record without a time of its own, such as an ack, goes by that
@@ -37,6 +40,9 @@ of the last publish before it.
 
 Damage gets a row whatever the other filters are, if it is in the chosen stores and
 files. The listing goes on behind it, and the exit status is 1.
+
+DIR may also be a KahaDB or mKahaDB directory. It has more kinds, such as prepare,
+commit and trace, and its publish to a topic matches every subscription of that.
 
 No byte is changed, even in a directory that a crash left behind.`,
 		Example: `  kete dump data | less
@@ -50,15 +56,18 @@ No byte is changed, even in a directory that a crash left behind.`,
 			if asJSON {
 				w = newRecordLines(out)
 			}
-			var damaged int64
-			err := records.Read(cmd.Context(), args[0], &query, func(r *records.Record) error {
-				if r.Damage != "" {
+			var listed, damaged int64
+			err := std.readRecords(cmd.Context(), args[0], &query, func(r *records.Record) error {
+				if listed++; r.Damage != "" {
 					damaged++
 				}
 				return w.write(r)
 			})
 			if err = joinErrors(interruptedOr(err), w.flush()); errors.Is(err, syscall.EPIPE) {
 				err = nil // as after "| head"
+			}
+			if err == nil && listed == 0 {
+				std.console.note("no record matches")
 			}
 			if err == nil && damaged > 0 {
 				return fmt.Errorf("found damage in %s; see what it has cost with: kete verify %s", counted(damaged, "place"), args[0])
@@ -71,4 +80,18 @@ No byte is changed, even in a directory that a crash left behind.`,
 	cmd.Flags().BoolVar(&query.Bodies, "bodies", false, "show each message's priority, expiry, headers and body")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "write a line of JSON for each record")
 	return cmd
+}
+
+func (std streams) readRecords(ctx context.Context, dir string, query *records.Query, visit func(*records.Record) error) error {
+	if !isKahaDB(dir) {
+		return records.Read(ctx, dir, query, visit)
+	}
+	d, err := std.openKahaDB(ctx, dir, false)
+	if err != nil {
+		return err
+	}
+	for _, caveat := range kahadbOrigin(d).caveats() {
+		std.console.say("%s", caveat)
+	}
+	return records.ReadKahaDB(ctx, d, query, visit)
 }

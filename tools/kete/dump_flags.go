@@ -17,7 +17,7 @@ import (
 
 func addQueryFlags(cmd *cobra.Command, q *records.Query) {
 	var kinds []string
-	for _, kind := range records.Kinds {
+	for _, kind := range slices.Concat(records.Kinds, records.KahaDBKinds()) {
 		kinds = append(kinds, string(kind))
 	}
 	parseKind := func(text string) (records.Kind, error) {
@@ -30,8 +30,8 @@ func addQueryFlags(cmd *cobra.Command, q *records.Query) {
 
 	addFlag(cmd, "store", "", &listValue[string]{&q.Stores, "STORE", parseStore}, "only these stores")
 	addFlag(cmd, "file", "", &listValue[uint32]{&q.Files, "FILE", parseFileNumber}, "only these journal files, by number or name")
-	addFlag(cmd, "kind", "", &listValue[records.Kind]{&q.Kinds, "KIND", parseKind}, "only these kinds: "+strings.Join(kinds, ", "), kinds...)
-	addFlag(cmd, "id", "", &listValue[uint64]{&q.IDs, "ID", parseMessageID}, "only records about these messages")
+	addFlag(cmd, "kind", "", &listValue[records.Kind]{&q.Kinds, "KIND", parseKind}, "only these kinds of record, such as publish or ack", kinds...)
+	addFlag(cmd, "id", "", idsValue{q}, "only records about these messages; in KahaDB, by JMSMessageID")
 	addCompletedFlag(cmd, "queue", &textValue{text: &q.Queue, kind: "QUEUE", check: mstore.CheckName},
 		"only this queue, or with --topic this subscription", completeQueues)
 	addCompletedFlag(cmd, "topic", &textValue{text: &q.Topic, kind: "TOPIC", check: mstore.CheckName},
@@ -77,12 +77,23 @@ func parseFileNumber(text string) (uint32, error) {
 	return uint32(number), nil
 }
 
-func parseMessageID(text string) (uint64, error) {
-	id, err := strconv.ParseUint(text, 10, 64)
-	if err != nil {
-		return 0, errors.New("must be a whole number, 0 or more")
+// idsValue is a listValue of kete's ids and KahaDB's.
+type idsValue struct{ query *records.Query }
+
+func (v idsValue) Type() string   { return "ID" }
+func (v idsValue) String() string { return "" }
+
+func (v idsValue) Set(text string) error {
+	for part := range strings.SplitSeq(text, ",") {
+		if id, err := strconv.ParseUint(part, 10, 64); err == nil {
+			v.query.IDs = append(v.query.IDs, id)
+		} else if strings.Contains(part, ":") {
+			v.query.MessageIDs = append(v.query.MessageIDs, part)
+		} else {
+			return errors.New("must be a whole number, or a JMSMessageID such as ID:host-1-1:1:1:1:7")
+		}
 	}
-	return id, nil
+	return nil
 }
 
 // momentValue is a time, or a span before now.

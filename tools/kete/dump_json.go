@@ -12,17 +12,18 @@ import (
 
 // jsonRecord is a line of dump --json.
 type jsonRecord struct {
-	Store   string       `json:"store"`
-	File    string       `json:"file,omitzero"`
-	Offset  int64        `json:"offset"`
-	Bytes   int64        `json:"bytes"`
-	Kind    records.Kind `json:"kind"`
-	Stored  string       `json:"stored,omitzero"`
-	Targets []jsonTarget `json:"targets"`
-	Message *jsonContent `json:"message,omitzero"`
-	Batch   *jsonBatch   `json:"batch,omitzero"`
-	Detail  string       `json:"detail,omitzero"`
-	Damage  string       `json:"damage,omitzero"`
+	Store       string       `json:"store"`
+	File        string       `json:"file,omitzero"`
+	Offset      int64        `json:"offset"`
+	Bytes       int64        `json:"bytes"`
+	Kind        records.Kind `json:"kind"`
+	Stored      string       `json:"stored,omitzero"`
+	Targets     []jsonTarget `json:"targets"`
+	Message     *jsonContent `json:"message,omitzero"`
+	Batch       *jsonBatch   `json:"batch,omitzero"`
+	Transaction string       `json:"transaction,omitzero"`
+	Detail      string       `json:"detail,omitzero"`
+	Damage      string       `json:"damage,omitzero"`
 }
 
 type jsonTarget struct {
@@ -72,7 +73,8 @@ func (w recordLines) flush() error { return w.out.Flush() }
 func (w recordLines) write(r *records.Record) error {
 	line := jsonRecord{
 		Store: r.Store, File: r.File, Offset: r.Offset, Bytes: r.Bytes, Kind: r.Kind, Stored: timestamp(r.Stored),
-		Targets: jsonTargets(r.Targets), Message: jsonContentOf(r.Message), Detail: r.Detail, Damage: r.Damage,
+		Targets: jsonTargets(r.Targets), Message: jsonContentOf(r.Message),
+		Transaction: r.Transaction, Detail: r.Detail, Damage: r.Damage,
 	}
 	if b := r.Batch; b != nil {
 		line.Batch = &jsonBatch{
@@ -95,6 +97,9 @@ func jsonTargets(targets []records.Target) []jsonTarget {
 		}
 		for k, id := range t.IDs {
 			all[i].IDs[k] = strconv.FormatUint(id, 10)
+		}
+		if t.MessageID != "" {
+			all[i].IDs = []string{t.MessageID}
 		}
 	}
 	return all

@@ -14,7 +14,7 @@ import (
 
 const (
 	dumpPageRows  = 256 // held back to line them up
-	dumpMaxWidth  = 40  // a longer cell pushes only its own row
+	dumpMaxWidth  = 56  // a longer cell pushes only its own row
 	dumpShownText = 512 // of a body or a header
 	dumpShownIDs  = 120
 )
@@ -84,6 +84,9 @@ func recordDetail(r *records.Record) string {
 			detail += fmt.Sprintf(", number %d of producer %q", b.Sequence, b.Producer)
 		}
 	}
+	if r.Transaction != "" {
+		detail = joinWords(detail, "transaction "+r.Transaction)
+	}
 	if r.Damage != "" {
 		detail = joinWords("DAMAGED: "+r.Damage, detail)
 	}
@@ -123,6 +126,9 @@ func targetName(t records.Target) string {
 }
 
 func targetIDs(t records.Target) string {
+	if t.MessageID != "" {
+		return t.MessageID
+	}
 	ids := make([]mstore.ID, len(t.IDs))
 	for i, id := range t.IDs {
 		ids[i] = mstore.ID(id)

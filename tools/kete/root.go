@@ -34,6 +34,7 @@ The exit status is 0 for success, 1 for damage or failure, and 2 for wrong usage
 		newStatsCommand(std),
 		newWhyCommand(std),
 		newDumpCommand(std),
+		newReportCommand(std),
 		newVerifyCommand(std),
 		newRecoverCommand(std),
 		newPurgeCommand(std),
@@ -43,6 +44,7 @@ The exit status is 0 for success, 1 for damage or failure, and 2 for wrong usage
 		newImportKahaDBCommand(std),
 		newBenchCommand(std),
 	)
+	refuseKahaDB(root)
 	root.InitDefaultCompletionCmd()
 	root.InitDefaultHelpCmd()
 	classifyErrors(root)

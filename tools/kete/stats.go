@@ -25,26 +25,29 @@ decision on a prepared batch. The store "system" holds kete's own records.
 A store that is quarantined, or has a failure or a warning, is shown with the
 cause. The rest is printed as usual, and the exit status is 1.
 
+DIR may also be a KahaDB or mKahaDB directory, whose whole journal is then read.
+If its index cannot be used, the last lines say which figures are upper bounds.
+
 No byte is changed, even in a directory that a crash left behind.`,
 		Example: `  kete stats data
   kete stats data --json | jq '.queues[] | select(.messages > 1000) | .name'
   kete stats data --json | jq '.queues[] | select(.topic == "prices")'`,
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if isKahaDB(args[0]) {
+				d, err := std.openKahaDB(cmd.Context(), args[0], false)
+				if err != nil {
+					return err
+				}
+				return joinErrors(report.print(std.out, kahadbStats(d)), kahadbDamageHint(d))
+			}
 			var outcome statsReport
 			err := std.withEngine(args[0], readOnly(), func(engine *mstore.Engine) error {
-				outcome.Stats = engine.Stats()
+				outcome = newStatsReport(keteOrigin, engine.Stats())
 				return nil
 			})
 			if err != nil {
 				return err
 			}
-			// [] in JSON, not null or absent, so that jq can iterate.
-			outcome.Topics = append([]mstore.TopicStats{}, outcome.Topics...)
-			outcome.Exchanges = append([]mstore.ExchangeStats{}, outcome.Exchanges...)
-			if outcome.Queues == nil {
-				outcome.Queues = []mstore.QueueStats{}
-			}
-			outcome.Prepared = withTypableXIDs(outcome.Prepared)
 			return joinErrors(report.print(std.out, outcome), storeTrouble(outcome.Stores))
 		},
 	}
@@ -54,7 +57,17 @@ No byte is changed, even in a directory that a crash left behind.`,
 }
 
 type statsReport struct {
+	origin
 	mstore.Stats
+}
+
+func newStatsReport(from origin, stats mstore.Stats) statsReport {
+	// [] in JSON, not null or absent, so that jq can iterate.
+	stats.Queues = append([]mstore.QueueStats{}, stats.Queues...)
+	stats.Topics = append([]mstore.TopicStats{}, stats.Topics...)
+	stats.Exchanges = append([]mstore.ExchangeStats{}, stats.Exchanges...)
+	stats.Prepared = withTypableXIDs(stats.Prepared)
+	return statsReport{from, stats}
 }
 
 func (r statsReport) String() string {
@@ -77,7 +90,7 @@ func (r statsReport) String() string {
 	if len(r.Prepared) > 0 {
 		parts = append(parts, preparedReport{r.Prepared}.String())
 	}
-	if lines := r.troubleLines(); len(lines) > 0 {
+	if lines := append(r.troubleLines(), r.caveats()...); len(lines) > 0 {
 		parts = append(parts, strings.Join(lines, "\n"))
 	}
 	return strings.Join(parts, "\n\n")

@@ -43,7 +43,7 @@ func TestAQuarantinedStoreFailsAReportAfterItIsPrinted(t *testing.T) {
 
 func TestStatsShowsFailuresAndWarningsAsText(t *testing.T) {
 	stores := []mstore.StoreStats{{Name: "a", Failure: "bad\x1b"}, {Name: "b", Warning: "worse\a"}}
-	assert.Contains(t, statsReport{mstore.Stats{Stores: stores}}.String(),
+	assert.Contains(t, statsReport{Stats: mstore.Stats{Stores: stores}}.String(),
 		`store "a" takes no writes: bad\x1b`+"\n"+`store "b" has a warning: worse\a`)
 	assert.EqualError(t, storeTrouble(stores), "2 stores need attention")
 }

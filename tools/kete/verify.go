@@ -23,10 +23,13 @@ each other. Damage is named by file and offset, with the queue and ids of the
 messages that it has cost. The exit status is then 1, and the last line says
 what to run next. What a crash leaves is no damage.
 
-No byte is changed.`,
+DIR may also be a KahaDB or mKahaDB directory. No byte is changed.`,
 		Example: `  kete verify data
   kete verify data --json | jq '.stores[].lost'`,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if isKahaDB(args[0]) {
+				return std.verifyKahaDB(cmd.Context(), args[0], report)
+			}
 			progress, stop := std.console.readingProgress()
 			found, err := mstore.Verify(cmd.Context(), args[0], &mstore.VerifyOptions{Progress: progress})
 			if stop(); err != nil {

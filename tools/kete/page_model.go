@@ -1,0 +1,203 @@
+package main
+
+import (
+	"cmp"
+	"crypto/sha256"
+	_ "embed"
+	"encoding/base64"
+	"fmt"
+	"html/template"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ketedb/kete/internal/bytesize"
+	"github.com/ketedb/kete/internal/catalog"
+	"github.com/ketedb/kete/mstore"
+)
+
+var (
+	//go:embed page.html
+	pageTemplate string
+	//go:embed page.css
+	pageStyle string
+)
+
+const (
+	pageColours = 5 // more cannot be told apart by everyone
+	pageTopRows = 8
+	pageNotes   = 12 // of one store, before the rest is folded away
+)
+
+// page is what the template shows.
+type page struct {
+	Dir, Format, Made string
+	Style             template.CSS
+	Policy            string
+
+	Verified    bool
+	Trouble     string
+	Findings    []pageFinding
+	Quarantined []mstore.StoreStats
+	Caveats     []string
+
+	Readable bool
+	Tiles    []pageTile
+	Summary  []string
+	Holders  []pageHolder
+	MoreHeld int64
+	Map      pageMap
+
+	Deepest, Oldest []pageBar
+	Queues          []mstore.QueueStats
+	Prepared        []mstore.PreparedBatch
+
+	now     time.Time
+	colours map[holderKey]int
+}
+
+type pageTile struct{ Label, Value, Note string }
+
+type pageFinding struct {
+	finding
+	MoreNotes []string
+}
+
+// pageBar is a name with a figure, drawn as a share of the largest.
+type pageBar struct {
+	Name, Value string
+	Colour      int // from 1; zero is "others"
+	Percent     float64
+}
+
+type pageHolder struct {
+	pageBar
+	Offender offender
+}
+
+// holderKey tells queues apart.
+type holderKey struct{ store, topic, queue string }
+
+func (k holderKey) String() string {
+	name := holderName(k.store, mstore.Holder{Queue: k.queue})
+	if k.topic != "" {
+		return k.topic + " / " + name
+	}
+	return name
+}
+
+func newPage(dir string, found *examination, now time.Time) *page {
+	p := &page{
+		Dir: dir, Format: found.stats.formatName(), Made: now.UTC().Format("2006-01-02 15:04 UTC"),
+		Verified: found.verified, Caveats: found.stats.caveats(), Readable: len(found.disk.Files) > 0,
+		Prepared: found.stats.Prepared, now: now, colours: map[holderKey]int{},
+	}
+	if found.trouble != nil {
+		text := found.trouble.Error()
+		p.Trouble = strings.ToUpper(text[:1]) + text[1:]
+	}
+	for _, f := range found.findings {
+		shown := pageFinding{finding: f}
+		if len(f.Notes) > pageNotes {
+			shown.Notes, shown.MoreNotes = f.Notes[:pageNotes], f.Notes[pageNotes:]
+		}
+		p.Findings = append(p.Findings, shown)
+	}
+	for _, s := range found.stats.Stores {
+		if s.Quarantined {
+			p.Quarantined = append(p.Quarantined, s)
+		}
+	}
+	p.addHolders(found.disk)
+	p.addQueues(found.stats.Queues)
+	p.addTiles(found)
+	p.Map = newPageMap(found, p.colours)
+
+	// Only numbers go into the style, so it is safe; its hash admits no other.
+	style := pageStyle + p.Map.style.String()
+	sum := sha256.Sum256([]byte(style))
+	p.Style = template.CSS(style)
+	p.Policy = "default-src 'none'; base-uri 'none'; form-action 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+	return p
+}
+
+func (p *page) addHolders(disk whyReport) {
+	p.Summary = strings.Split(disk.summary(p.now), "\n")
+	p.MoreHeld = int64(max(len(disk.Queues)-pageTopRows, 0))
+	for i, o := range disk.Queues[:min(len(disk.Queues), pageTopRows)] {
+		key := holderKey{o.Store, o.Topic, o.Queue}
+		if i < pageColours {
+			p.colours[key] = i + 1
+		}
+		bar := pageBar{key.String(), bytesize.Format(o.FreesBytes), p.colours[key], percent(o.FreesBytes, disk.Queues[0].FreesBytes)}
+		p.Holders = append(p.Holders, pageHolder{bar, o})
+	}
+}
+
+func (p *page) addQueues(queues []mstore.QueueStats) {
+	p.Queues = slices.Clone(queues)
+	slices.SortStableFunc(p.Queues, func(a, b mstore.QueueStats) int { return cmp.Compare(b.Messages, a.Messages) })
+	bar := func(q mstore.QueueStats, value string, share float64) pageBar {
+		key := holderKey{q.Store, q.Topic, q.Name}
+		return pageBar{key.String(), value, p.colours[key], share}
+	}
+	for _, q := range p.Queues[:min(len(p.Queues), pageTopRows)] {
+		if q.Messages > 0 {
+			p.Deepest = append(p.Deepest, bar(q, withCommas(q.Messages), percent(q.Messages, p.Queues[0].Messages)))
+		}
+	}
+	aged := slices.DeleteFunc(slices.Clone(queues), func(q mstore.QueueStats) bool { return q.Oldest.IsZero() })
+	slices.SortStableFunc(aged, func(a, b mstore.QueueStats) int { return a.Oldest.Compare(b.Oldest) })
+	for _, q := range aged[:min(len(aged), pageTopRows)] {
+		p.Oldest = append(p.Oldest, bar(q, age(q.Oldest, p.now), percent(int64(p.now.Sub(q.Oldest)), int64(p.now.Sub(aged[0].Oldest)))))
+	}
+}
+
+func (p *page) addTiles(found *examination) {
+	var messages, stores, busy int64
+	for _, s := range found.stats.Stores {
+		if stores++; s.Name != catalog.SystemStore {
+			messages += s.Messages
+		}
+	}
+	for _, q := range p.Queues {
+		if q.Messages > 0 {
+			busy++
+		}
+	}
+	oldest := pageBar{Value: "-", Name: "no message"}
+	if len(p.Oldest) > 0 {
+		oldest = p.Oldest[0]
+	}
+	disk := found.disk
+	p.Tiles = []pageTile{
+		{"Journal", bytesize.Format(disk.Bytes), counted(int64(len(disk.Files)), "file") + " in " + counted(stores, "store")},
+		{"Pending", bytesize.Format(disk.LiveBytes), fmt.Sprintf("%.1f%% of the journal", 100*float64(disk.LiveBytes)/float64(max(disk.Bytes, 1)))},
+		{"Messages", withCommas(messages), "in " + withCommas(busy) + " of " + counted(int64(len(p.Queues)), "queue")},
+		{"Oldest", oldest.Value, oldest.Name},
+	}
+}
+
+// percent never rounds something down to nothing.
+func percent(part, whole int64) float64 {
+	if part <= 0 || whole <= 0 {
+		return 0
+	}
+	return min(max(float64(int(1000*float64(part)/float64(whole)))/10, 0.5), 100)
+}
+
+func (p *page) render(w io.Writer) error {
+	t, err := template.New("page").Funcs(template.FuncMap{
+		"text":    printable,
+		"size":    bytesize.Format,
+		"commas":  withCommas,
+		"counted": func(n int, noun string) string { return counted(int64(n), noun) },
+		"wide":    func(n int) int64 { return int64(n) },
+		"age":     func(then time.Time) string { return age(then, p.now) },
+	}).Parse(pageTemplate)
+	if err != nil {
+		return err
+	}
+	return t.Execute(w, p)
+}
