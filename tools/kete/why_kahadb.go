@@ -65,7 +65,7 @@ func (k keptReason) goesWith(queue address) bool {
 func (k keptReason) String() string {
 	switch k.Kind {
 	case kahadb.KeptActive:
-		return "being written"
+		return "being written, or newer than the file that is"
 	case kahadb.KeptTransaction:
 		return "undecided transaction " + k.XID
 	case kahadb.KeptSubscription:
