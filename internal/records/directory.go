@@ -44,7 +44,8 @@ func Read(ctx context.Context, dir string, q *Query, visit func(*Record) error) 
 	if err := q.checkStores(dir, names); err != nil {
 		return err
 	}
-	for _, name := range names {
+	for i := 0; i < len(names); i++ {
+		name := names[i]
 		if !q.takesStore(name) {
 			continue
 		}
@@ -57,6 +58,9 @@ func Read(ctx context.Context, dir string, q *Query, visit func(*Record) error) 
 		case err != nil:
 			err = visit(&Record{Store: name, Kind: KindDamage, Damage: err.Error()})
 		default:
+			if _, marked := s.State.Values[catalog.SystemKey]; marked && !slices.Contains(names, catalog.SystemStore) {
+				names = append(names, catalog.SystemStore) // it is gone, which its turn will show
+			}
 			err = errors.Join(newStoreReader(s, name, book, q, visit).read(ctx), s.Close())
 		}
 		if err != nil {

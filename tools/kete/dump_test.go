@@ -142,15 +142,17 @@ func TestDumpReadsAStoreThatOpenRefuses(t *testing.T) {
 }
 
 func TestDumpNamesAStoreThatIsGone(t *testing.T) {
-	dir := topicDir(t)
-	succeed(t, "", "move", dir, "audit", "--to", "lost")
-	loseStore(t, dir, "lost")
-	r := kete(t, "", "dump", dir, "--json", "--kind", "damage")
-	assert.Equal(t, exitFailure, r.status)
-	found := decodeRecords(t, r.stdout)
-	require.NotEmpty(t, found)
-	assert.Equal(t, "lost", found[0].Store)
-	assert.Equal(t, records.KindDamage, found[0].Kind)
+	for _, store := range []string{"lost", "system"} {
+		dir := topicDir(t)
+		succeed(t, "", "move", dir, "audit", "--to", "lost")
+		loseStore(t, dir, store)
+		r := kete(t, "", "dump", dir, "--json", "--kind", "damage")
+		assert.Equal(t, exitFailure, r.status)
+		found := decodeRecords(t, r.stdout)
+		require.NotEmpty(t, found)
+		assert.Equal(t, store, found[0].Store)
+		assert.Equal(t, records.KindDamage, found[0].Kind)
+	}
 }
 
 func TestALongAckIsCutInTheTable(t *testing.T) {

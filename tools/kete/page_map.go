@@ -12,7 +12,6 @@ import (
 
 const (
 	mapStores     = 12 // shown before the rest is folded away
-	mapLeastShare = 6  // percent, so that the one message that holds a file can be seen
 	mapTipHolders = 3
 )
 
@@ -26,6 +25,7 @@ type pageMap struct {
 
 	HasOthers, HasKept, HasDamage bool
 
+	least float64 // percent of a bar, so that the one message that holds a file can be seen
 	style *strings.Builder
 	fills map[string]int
 }
@@ -34,7 +34,6 @@ type mapStore struct {
 	Name             string
 	Bytes, LiveBytes int64
 	Files            []mapFile
-	largest          int64
 	damaged          bool
 }
 
@@ -57,12 +56,12 @@ func newPageMap(found *examination, colours map[holderKey]int) pageMap {
 		m.Legend[colour-1] = pageBar{Name: key.String(), Colour: colour}
 	}
 	switch files := len(found.disk.Files); {
-	case files <= 60:
-		m.Scale = "few"
+	case files <= 100:
+		m.Scale, m.least = "few", 5
 	case files <= 600:
-		m.Scale = "some"
+		m.Scale, m.least = "some", 7
 	default:
-		m.Scale = "many"
+		m.Scale, m.least = "many", 17
 	}
 
 	type place struct{ store, file string }
@@ -73,17 +72,22 @@ func newPageMap(found *examination, colours map[holderKey]int) pageMap {
 		}
 	}
 	stores := map[string]*mapStore{}
+	var largest int64
 	for _, f := range found.disk.Files {
 		if stores[f.Store] == nil {
 			stores[f.Store] = &mapStore{Name: f.Store}
 			m.Stores = append(m.Stores, stores[f.Store])
 		}
 		s := stores[f.Store]
-		s.Bytes, s.LiveBytes, s.largest = s.Bytes+f.Bytes, s.LiveBytes+f.LiveBytes, max(s.largest, f.Bytes)
+		s.Bytes, s.LiveBytes, largest = s.Bytes+f.Bytes, s.LiveBytes+f.LiveBytes, max(largest, f.Bytes)
+	}
+	fileSizes := map[string]int64{}
+	for _, s := range found.stats.Stores {
+		fileSizes[s.Name] = min(s.FileSize, largest)
 	}
 	for _, f := range found.disk.Files {
 		s := stores[f.Store]
-		file := m.draw(f, s.largest, colours)
+		file := m.draw(f, max(fileSizes[f.Store], f.Bytes, 1), colours)
 		if damaged[place{f.Store, f.Name}] {
 			file.Class, file.HeldBy = file.Class+" damaged", append(file.HeldBy, "DAMAGED")
 			m.HasDamage, s.damaged = true, true
@@ -103,7 +107,7 @@ func newPageMap(found *examination, colours map[holderKey]int) pageMap {
 	return m
 }
 
-func (m *pageMap) draw(f journalFile, largest int64, colours map[holderKey]int) mapFile {
+func (m *pageMap) draw(f journalFile, full int64, colours map[holderKey]int) mapFile {
 	file := mapFile{Store: f.Store, Name: f.Name, Bytes: f.Bytes, LiveBytes: f.LiveBytes}
 	if m.Scale == "few" {
 		file.Label = strings.TrimLeft(strings.TrimSuffix(strings.TrimPrefix(f.Name, "db-"), ".log"), "0")
@@ -132,7 +136,7 @@ func (m *pageMap) draw(f journalFile, largest int64, colours map[holderKey]int) 
 		file.HeldBy = append(file.HeldBy, printable(note))
 	}
 	m.HasOthers = m.HasOthers || held[0] > 0
-	file.Class = fmt.Sprint("f", m.fill(held, f.Bytes, largest))
+	file.Class = fmt.Sprint("f", m.fill(held, f.Bytes, full))
 	if len(f.Holders) == 0 && len(f.KeptFor) > 0 && !f.Active {
 		file.Class, m.HasKept = file.Class+" kept", true
 	}
@@ -140,13 +144,13 @@ func (m *pageMap) draw(f journalFile, largest int64, colours map[holderKey]int) 
 }
 
 // fill returns the number of a class that stacks the colours from the bottom,
-// then the dead bytes. A file that is smaller than the largest is left open above.
-func (m *pageMap) fill(held [pageColours + 1]int64, bytes, largest int64) int {
+// then the dead bytes. A file that is not full is left open above.
+func (m *pageMap) fill(held [pageColours + 1]int64, bytes, full int64) int {
 	var shares [pageColours + 1]float64
 	var live float64
 	for colour, n := range held {
 		if n > 0 {
-			shares[colour] = max(100*float64(n)/float64(max(largest, 1)), mapLeastShare)
+			shares[colour] = max(100*float64(n)/float64(full), m.least)
 			live += shares[colour]
 		}
 	}
@@ -158,7 +162,7 @@ func (m *pageMap) fill(held [pageColours + 1]int64, bytes, largest int64) int {
 			stops = append(stops, fmt.Sprintf("var(--c%d) 0 %.0f%%", colour, top))
 		}
 	}
-	end := max(100*float64(bytes)/float64(max(largest, 1)), mapLeastShare)
+	end := max(100*float64(bytes)/float64(full), m.least)
 	gradient := strings.Join(append(stops, fmt.Sprintf("var(--dead) 0 %.0f%%,#0000 0", end)), ",")
 	number, known := m.fills[gradient]
 	if !known {

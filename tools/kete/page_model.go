@@ -52,6 +52,7 @@ type page struct {
 	Deepest, Oldest []pageBar
 	Queues          []mstore.QueueStats
 	Prepared        []mstore.PreparedBatch
+	PreparedUnknown bool
 
 	now     time.Time
 	colours map[holderKey]int
@@ -94,8 +95,10 @@ func newPage(dir string, found *examination, now time.Time) *page {
 		Prepared: found.stats.Prepared, now: now, colours: map[holderKey]int{},
 	}
 	if found.trouble != nil {
-		text := found.trouble.Error()
-		p.Trouble = strings.ToUpper(text[:1]) + text[1:]
+		p.Trouble = found.trouble.Error()
+		if rest, ok := strings.CutPrefix(p.Trouble, "found "); ok { // another may start with a path
+			p.Trouble = "Found " + rest
+		}
 	}
 	for _, f := range found.findings {
 		shown := pageFinding{finding: f}
@@ -107,6 +110,7 @@ func newPage(dir string, found *examination, now time.Time) *page {
 	for _, s := range found.stats.Stores {
 		if s.Quarantined {
 			p.Quarantined = append(p.Quarantined, s)
+			p.PreparedUnknown = p.PreparedUnknown || s.Name == catalog.SystemStore
 		}
 	}
 	p.addHolders(found.disk)
