@@ -56,6 +56,7 @@ func (o *TransferOptions) settle() (TransferOptions, *throttle.Limit, error) {
 // Traffic goes on, and a slow w slows only the export; but the journal files
 // that it has yet to read stay on the disk. It fails if a store is quarantined
 // or a message is damaged, and what it has written is then not a whole stream.
+// ctx does not end a Write that is blocked.
 func (e *Engine) Export(ctx context.Context, w io.Writer, opts *TransferOptions) error {
 	if _, _, err := opts.settle(); err != nil {
 		return err
@@ -70,12 +71,12 @@ func (e *Engine) Export(ctx context.Context, w io.Writer, opts *TransferOptions)
 // cut is an engine at one moment.
 type cut struct {
 	stream.Summary
+	engine       *Engine
 	members      []*member
 	stores       []*store.Cut // as members
 	destinations []cutDestination
 	exchanges    []catalog.Exchange
 	bindings     []catalog.Binding
-	system       *system
 }
 
 type cutDestination struct {
@@ -93,7 +94,7 @@ func (e *Engine) takeCut() (*cut, error) {
 	if err := e.usable(); err != nil {
 		return nil, err
 	}
-	c := &cut{system: e.system, members: slices.SortedFunc(maps.Values(e.stores), func(a, b *member) int {
+	c := &cut{engine: e, members: slices.SortedFunc(maps.Values(e.stores), func(a, b *member) int {
 		// Stored batches come last, after the messages that they acknowledge.
 		return cmp.Or(compareBools(a.name == catalog.SystemStore, b.name == catalog.SystemStore), cmp.Compare(a.name, b.name))
 	})}
@@ -139,11 +140,17 @@ func compareBools(a, b bool) int {
 	return -1
 }
 
+// release ends the cut. A store that has lost its last destination meanwhile can now go.
+func (c *cut) release() {
+	for i, s := range c.stores {
+		s.Release()
+		c.engine.removeIfUnused(c.members[i].name)
+	}
+}
+
 // export writes the cut, and releases it.
 func (c *cut) export(ctx context.Context, w io.Writer, opts *TransferOptions) error {
-	for _, s := range c.stores {
-		defer s.Release()
-	}
+	defer c.release()
 	options, limit, err := opts.settle()
 	if err != nil {
 		return err
@@ -165,11 +172,14 @@ func (c *cut) export(ctx context.Context, w io.Writer, opts *TransferOptions) er
 	}
 	var message stream.Message
 	for i, s := range c.stores {
-		for m, err := range s.Messages() {
-			switch {
+		records, batches := s.Messages(), c.members[i].name == catalog.SystemStore
+		if batches {
+			records = s.InOrder() // compaction may have put an old one last
+		}
+		for m, err := range records {
+			switch err = cmp.Or(err, ctx.Err()); {
 			case err != nil:
-				err = (&destination{}).readError(err)
-			case c.members[i].name == catalog.SystemStore:
+			case batches:
 				err = c.writeBatch(out, m.Envelope)
 			default:
 				message = stream.Message{Targets: message.Targets[:0], Stored: m.Stored, Expires: m.Expires, Extensions: m.Extensions, Envelope: m.Envelope}
@@ -186,8 +196,24 @@ func (c *cut) export(ctx context.Context, w io.Writer, opts *TransferOptions) er
 				return err
 			}
 		}
+		if err := c.missing(s, numbers); err != nil {
+			return err
+		}
 	}
 	return out.Close()
+}
+
+// missing names a message of one store that had no sound record.
+func (c *cut) missing(s *store.Cut, numbers map[*store.CutQueue]int) error {
+	for _, number := range slices.Sorted(maps.Keys(s.Queues)) {
+		if err := s.Queues[number].Missing(); err != nil {
+			if i, listed := numbers[s.Queues[number]]; listed {
+				return c.destinations[i].readError(err)
+			}
+			return fmt.Errorf("reading a batch from the system store: %w", err)
+		}
+	}
+	return nil
 }
 
 type countingWriter struct {
@@ -198,9 +224,7 @@ type countingWriter struct {
 
 func (c *countingWriter) Write(p []byte) (int, error) {
 	n, err := c.w.Write(p)
-	if c.Bytes += int64(n); err == nil && n < len(p) {
-		err = io.ErrShortWrite
-	}
+	c.Bytes += int64(n)
 	c.report(c.TransferProgress)
 	return n, err
 }

@@ -26,7 +26,8 @@ type ImportOptions struct {
 // Import makes a directory from what Export wrote. The directory must not exist
 // or be empty, or it fails with ErrConflict. It appears whole and durable, or
 // not at all: a stream that is cut short or damaged fails with ErrDamaged.
-// Import reads no byte beyond the stream's end.
+// Import reads no byte beyond the stream's end. ctx does not end a Read that is
+// blocked. Only after ErrIndeterminate may the directory be there, and whole.
 func Import(ctx context.Context, dir string, r io.Reader, opts *ImportOptions) error {
 	return importOn(ctx, dir, r, cmp.Or(opts, &ImportOptions{}), vfs.OS{}, false)
 }
@@ -63,7 +64,10 @@ func importOn(ctx context.Context, dir string, r io.Reader, opts *ImportOptions,
 	if err = cmp.Or(err, e.Close()); err == nil {
 		err = site.publish()
 	}
-	return errors.Join(err, lock.Close(), vfs.RemoveAll(fsys, site.temp))
+	if clearErr := site.clear(lock); clearErr != nil {
+		e.env.Logger.Warn("the folder of an import stays, and can be removed", "folder", site.temp, "error", clearErr)
+	}
+	return err
 }
 
 // site is where an import is built.
@@ -111,11 +115,34 @@ func (s *site) publish() error {
 		}
 	}
 	if err := s.fsys.Rename(from, to); err != nil {
+		if exists(s.fsys, to) {
+			return fmt.Errorf("%w: %s was made during the import", ErrConflict, to)
+		}
 		return err
+	}
+	// A reader takes no lock without this file. Failing that, the first writer makes it.
+	if lock, err := s.fsys.Create(layout.Lock(s.dir)); err == nil {
+		_ = lock.Close() // it is empty
 	}
 	// The old name must be gone for good before the folder that had it is emptied.
 	if err := errors.Join(s.fsys.SyncDir(filepath.Dir(to)), s.fsys.SyncDir(s.temp)); err != nil {
 		return fmt.Errorf("%w: %w", ErrIndeterminate, err)
 	}
 	return nil
+}
+
+// clear empties the folder before it lets go of the lock, after which another
+// import may be at work in it.
+func (s *site) clear(lock io.Closer) error {
+	names, err := s.fsys.List(s.temp)
+	for _, name := range names {
+		if path := filepath.Join(s.temp, name); path != layout.Lock(s.temp) {
+			err = errors.Join(err, vfs.RemoveAll(s.fsys, path))
+		}
+	}
+	stays := s.fsys.Remove(layout.Lock(s.temp)) != nil // as an open file does on Windows
+	if err = errors.Join(err, lock.Close()); stays {
+		err = errors.Join(err, s.fsys.Remove(layout.Lock(s.temp)))
+	}
+	return errors.Join(err, s.fsys.Remove(s.temp))
 }

@@ -50,11 +50,10 @@ func (im *importer) run() error {
 		case f.Binding != nil:
 			err = im.bindByName(f.Binding)
 		case f.Producer != nil:
+			err = CheckName(f.Producer.Name)
 			im.producers.raise(f.Producer.Name, f.Producer.Sequence)
 		case f.Batch != nil && f.Batch.XID != "":
-			b, _ := im.batchOf(f.Batch, false)
-			b.preparedAt = f.Batch.Time
-			err = b.Prepare(im.ctx, f.Batch.XID)
+			err = im.addPrepared(f.Batch)
 		case f.Batch != nil:
 			var copied *intent.Batch // the frame's memory is reused
 			copied, err = intent.Decode(f.Batch.Append(nil))
@@ -75,12 +74,18 @@ func (im *importer) report() {
 	})
 }
 
+// maxSequence is far beyond any real one, and far from where they would wrap.
+const maxSequence = 1 << 55
+
 func (im *importer) addDestination(in *stream.Destination) error {
 	a, definition := in.Address, in.Definition
 	definition.Name, definition.Topic = cmp.Or(a.Queue, a.Topic), a.Queue == ""
 	definition.Parent, definition.Hidden = 0, false
 	if err := CheckName(definition.Name); err != nil {
 		return err
+	}
+	if in.Next > maxSequence {
+		return fmt.Errorf("the export is %w: %s has no ids left", ErrDamaged, a)
 	}
 	var topic *destination
 	if _, err := im.lookup(a, nil); err == nil {
@@ -110,8 +115,8 @@ func (im *importer) addMessages(messages []stream.Message) error {
 	for i, m := range messages {
 		first := len(b.targets)
 		for _, t := range m.Targets {
-			to := im.arrivals[t.Destination]
-			if to.queue == nil || state.Sequence(t.ID) == 0 || state.Sequence(t.ID) != t.ID && !to.definition.Prioritized {
+			to, sequence := im.arrivals[t.Destination], state.Sequence(t.ID)
+			if to.queue == nil || sequence == 0 || sequence > maxSequence || sequence != t.ID && !to.definition.Prioritized {
 				return fmt.Errorf("the export is %w: %s cannot have message %d", ErrDamaged, to.address, t.ID)
 			}
 			b.targets = append(b.targets, target{destination: to.destination, id: t.ID})
@@ -153,6 +158,18 @@ func (im *importer) store(b *Batch) error {
 		}
 	}
 	return nil
+}
+
+// addPrepared renews a promise, as a restart does. Prepare would refuse the ack
+// of a message that is gone, as a transient one is.
+func (im *importer) addPrepared(stored *intent.Batch) error {
+	b, _ := im.batchOf(stored, false) // no store is quarantined
+	if err := cmp.Or(CheckName(stored.XID), im.intents.requireFree(stored.XID), b.split()); err != nil {
+		return err
+	}
+	b.withhold()
+	b.preparedAt = stored.Time
+	return b.writePrepared(im.ctx, stored.XID)
 }
 
 func (im *importer) finish(decided []*intent.Batch) error {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"iter"
 	"maps"
@@ -60,7 +61,7 @@ func (s *Store) cut(queues []*Queue) *Cut {
 	}
 	for _, f := range s.journal.Files() {
 		// An index in doubt cannot say where the messages are.
-		if files[f.Number] || s.state.IndexDoubt != nil {
+		if files[f.Number] || s.state.IndexDoubt != nil && c.Live.Messages > 0 {
 			c.files = append(c.files, f.Number)
 			s.collector.pinned[f.Number]++
 		}
@@ -91,43 +92,80 @@ func (c *Cut) unpin(n int) {
 type CutMessage struct {
 	command.Command
 	Envelope []byte
+	at       journal.Location
 }
 
 // Messages yields each message once, in the order of the files, which it reads
 // straight through and lets go one by one. The store must have been synced
-// since the cut. A message without a sound record is an error at the end.
+// since the cut. It passes over damage: ask each queue's Missing afterwards.
 func (c *Cut) Messages() iter.Seq2[*CutMessage, error] {
 	return func(yield func(*CutMessage, error) bool) {
-		var m CutMessage
-		for len(c.files) > 0 {
-			for found, err := range c.store.journal.Scan(journal.Position{File: c.files[0]}) {
-				if err != nil {
-					yield(nil, err)
-					return
-				}
-				if found.Flaw != journal.Sound || m.Decode(found.Head) != nil || !m.Kind.CarriesMessage() {
-					continue
-				}
-				m.Targets = slices.DeleteFunc(m.Targets, func(t command.Target) bool {
-					q := c.Queues[t.Queue]
-					return q == nil || !q.unread.Remove(t.ID)
-				})
-				if m.Envelope = found.Body.Bytes(); len(m.Targets) > 0 && !yield(&m, nil) {
-					return
-				}
-			}
+		for len(c.files) > 0 && c.scan(c.files[0], yield) {
 			c.unpin(1)
 		}
-		for _, number := range slices.Sorted(maps.Keys(c.Queues)) {
-			if id, ok := c.Queues[number].unread.Next(0); ok {
-				yield(nil, c.Queues[number].lost(id))
+	}
+}
+
+// InOrder is Messages by id, for a cut of one queue. It reads each twice.
+func (c *Cut) InOrder() iter.Seq2[*CutMessage, error] {
+	return func(yield func(*CutMessage, error) bool) {
+		places := map[uint64]journal.Location{}
+		note := func(m *CutMessage, err error) bool {
+			if err != nil {
+				yield(nil, err)
+				return false
+			}
+			places[m.Targets[0].ID] = m.at
+			return true
+		}
+		for _, file := range c.files {
+			if !c.scan(file, note) {
+				return
+			}
+		}
+		for _, id := range slices.Sorted(maps.Keys(places)) {
+			record, err := c.store.journal.Read(places[id])
+			m := CutMessage{Envelope: record.Body.Bytes()}
+			if err == nil {
+				err = m.Decode(record.Head)
+			}
+			if !yield(&m, err) || err != nil {
 				return
 			}
 		}
 	}
 }
 
-func (q *CutQueue) lost(id uint64) error {
+// scan reports whether it has come to the file's end.
+func (c *Cut) scan(file uint32, yield func(*CutMessage, error) bool) bool {
+	var m CutMessage
+	for found, err := range c.store.journal.Scan(journal.Position{File: file}) {
+		if errors.Is(err, journal.ErrRemoved) {
+			break // it was on its way out when an index in doubt had it pinned
+		} else if err != nil {
+			yield(nil, err)
+			return false
+		}
+		if found.Flaw != journal.Sound || m.Decode(found.Head) != nil || !m.Kind.CarriesMessage() {
+			continue
+		}
+		m.Targets = slices.DeleteFunc(m.Targets, func(t command.Target) bool {
+			q := c.Queues[t.Queue]
+			return q == nil || !q.unread.Remove(t.ID)
+		})
+		if m.Envelope, m.at = found.Body.Bytes(), found.At; len(m.Targets) > 0 && !yield(&m, nil) {
+			return false
+		}
+	}
+	return true
+}
+
+// Missing is a DamageError if Messages has not yielded all of the queue's.
+func (q *CutQueue) Missing() error {
+	id, missing := q.unread.Next(0)
+	if !missing {
+		return nil
+	}
 	damage := journal.DamageError{Path: q.queue.store.dir, Reason: "no sound record of the message was found"}
 	if p, err := q.queue.find(id); err == nil && p.doubt == nil {
 		damage.Path, damage.Offset = q.queue.store.journal.Path(p.entry.At.File), int64(p.entry.At.Offset)

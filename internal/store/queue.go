@@ -82,11 +82,11 @@ func (s *Store) Declare(d *command.Definition) (*Queue, Ticket, error) {
 	return q, ticket, nil
 }
 
-// Empty reports whether the store has no queue at all.
+// Empty reports whether the store has no queue at all, and no Cut needs its files.
 func (s *Store) Empty() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.queues) == 0
+	return len(s.queues) == 0 && len(s.collector.pinned) == 0
 }
 
 // Number names q in its store, for good.

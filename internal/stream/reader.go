@@ -29,12 +29,14 @@ type Reader struct {
 // NewReader reads the header and the summary.
 func NewReader(r io.Reader) (*Reader, error) {
 	sr := &Reader{r: r}
-	header := make([]byte, len(magic)+8)
+	header := make([]byte, headerBytes)
 	n, err := io.ReadFull(r, header)
 	sr.read, sr.sum = int64(n), wire.Sum(0, header[:len(magic)+4])
 	switch start := header[:min(n, len(magic))]; {
 	case string(start) != magic[:len(start)]:
 		return nil, fmt.Errorf("%w: the input is not a kete export", fault.ErrInvalid)
+	case errors.Is(err, io.EOF):
+		return nil, fmt.Errorf("the export is %w: it is empty", fault.ErrDamaged)
 	case err != nil:
 		return nil, sr.short(err)
 	case le.Uint32(header[len(magic)+4:]) != sr.sum:

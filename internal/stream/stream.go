@@ -25,6 +25,7 @@ const (
 )
 
 const (
+	headerBytes = len(magic) + 8
 	framePrefix = 9 // kind, length, and a checksum of these
 	// maxFrameBytes has room for the largest batch.
 	maxFrameBytes = 640 << 20

@@ -72,8 +72,11 @@ func (w writer) Write(p []byte) (written int, err error) {
 	for written < len(p) && err == nil {
 		n, limiter := w.limit.step(len(p) - written)
 		if err = pay(w.ctx, limiter, n); err == nil {
-			n, err = w.w.Write(p[written : written+n])
-			written += n
+			end := written + n
+			n, err = w.w.Write(p[written:end])
+			if written += n; err == nil && written < end {
+				err = io.ErrShortWrite
+			}
 		}
 	}
 	return written, err
@@ -89,6 +92,9 @@ type reader struct {
 }
 
 func (r reader) Read(p []byte) (int, error) {
+	if err := r.ctx.Err(); err != nil {
+		return 0, err
+	}
 	n, limiter := r.limit.step(len(p))
 	n, err := r.r.Read(p[:n])
 	if ended := pay(r.ctx, limiter, n); ended != nil {
