@@ -255,7 +255,7 @@ func (b *modelBatch) forgetTransient() {
 func (m *model) checkPrepared(t *rapid.T, got []mstore.PreparedBatch) {
 	require.Len(t, got, len(m.prepared))
 	for i, b := range m.prepared {
-		got[i].Prepared = time.Time{}
+		got[i].Prepared, got[i].Destinations = time.Time{}, nil
 		require.Equal(t, b.info, got[i])
 	}
 }

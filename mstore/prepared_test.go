@@ -47,7 +47,7 @@ func TestAPreparedBatchSurvivesAndKeepsItsPromises(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			m, held := multiPrepared(t, multiABC)
 			before, ctx := m.Prepared(), t.Context()
-			require.Equal(t, []mstore.PreparedBatch{{XID: "xid", Prepared: before[0].Prepared, Publishes: 1, Acks: 1}}, before)
+			require.Equal(t, []mstore.PreparedBatch{{XID: "xid", Prepared: before[0].Prepared, Publishes: 1, Acks: 1, Destinations: []mstore.Name{{Queue: "b"}, {Queue: "a"}}}}, before)
 			m = event(m)
 			require.Equal(t, before, m.Prepared())
 

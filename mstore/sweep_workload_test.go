@@ -289,7 +289,9 @@ func sweepWorkload(seed uint64) (steps []sweepStep) {
 
 	for i, xid := range []string{"commit", "rollback"} {
 		m := message("xa-"+xid, 30<<10)
-		step("prepare "+xid, func(r *sweepRun) error { return batch(r, a, []string{fmt.Sprint("token", i+2)}, m, b, slow).Prepare(ctx, xid) },
+		step("prepare "+xid, func(r *sweepRun) error {
+			return batch(r, a, []string{fmt.Sprint("token", i+2)}, m, b, slow).Prepare(ctx, xid)
+		},
 			func(s sweepState) { s["prepared "+xid], s["withheld a"] = nil, []string{fmt.Sprint(i + 1)} })
 	}
 	collect()

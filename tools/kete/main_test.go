@@ -190,7 +190,7 @@ func TestEveryVerbHasHelpWithExamples(t *testing.T) {
 			continue
 		}
 		help := succeed(t, "", name, "--help")
-		assert.Contains(t, help, "kete "+name+" DIR")
+		assert.Regexp(t, "kete "+name+"( SRC)? DIR", help)
 		assert.Contains(t, help, "Examples:")
 		assert.Equal(t, help, succeed(t, "", "help", name))
 	}
