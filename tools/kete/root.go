@@ -41,6 +41,8 @@ The exit status is 0 for success, 1 for damage or failure, and 2 for wrong usage
 		newGCCommand(std),
 		newMoveCommand(std),
 		newPreparedCommand(std),
+		newExportCommand(std),
+		newImportCommand(std),
 		newImportKahaDBCommand(std),
 		newBenchCommand(std),
 	)
