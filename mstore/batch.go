@@ -69,7 +69,8 @@ func (b *Batch) Publish(m Message, to ...Destination) {
 }
 
 func (b *Batch) publish(m *Message, to []Destination) error {
-	content := m.envelope()
+	var content envelope.Message
+	content.Body, content.Headers, content.Priority, content.Expires = m.Body, m.Headers, m.Priority, m.Expires
 	if err := envelope.Check(&content); err != nil {
 		return err
 	}
@@ -94,10 +95,9 @@ func (b *Batch) publish(m *Message, to []Destination) error {
 		return err
 	}
 	body := b.bodies.keep(envelope.Append(b.bodies.room(size+messageOverhead), &content, targets[0].at.Load().member.compression))
-	b.publishes = append(b.publishes, publish{
-		Publish: store.Publish{Body: journal.NewBody(body), Priority: m.Priority, Transient: m.Transient, Expires: expiryNanos(m.Expires)},
-		targets: targets,
-	})
+	b.publishes = append(b.publishes, publish{})
+	p := &b.publishes[len(b.publishes)-1]
+	p.Body, p.Priority, p.Transient, p.Expires, p.targets = journal.NewBody(body), m.Priority, m.Transient, expiryNanos(m.Expires), targets
 	return nil
 }
 

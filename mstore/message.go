@@ -45,10 +45,6 @@ type Delivery struct {
 	Requeues    int
 }
 
-func (m *Message) envelope() envelope.Message {
-	return envelope.Message{Body: m.Body, Headers: m.Headers, Priority: m.Priority, Expires: m.Expires}
-}
-
 func deliveryOf(d *store.Delivery) Delivery {
 	return Delivery{
 		Message: Message{Body: d.Body, Headers: d.Headers, Priority: d.Priority, Expires: d.Expires, Transient: d.Transient},

@@ -257,7 +257,7 @@ func (s *Store) resolve(b *Batch, stage *stage, now int64) {
 		}
 		stored := cmp.Or(p.Stored, now)
 		if targets := stage.targets[first:]; len(targets) > 0 {
-			stage.add(command.Command{Kind: command.Publish, Targets: targets, Stored: stored, Expires: p.Expires, Extensions: p.Extensions}, p.Body)
+			stage.addPublish(p, targets, stored)
 		}
 		if targets := stage.spoolTargets[firstSpooled:]; len(targets) > 0 {
 			m := spool.Message{Envelope: p.Body.Bytes(), Stored: stored, Expires: p.Expires, Transient: p.Transient}

@@ -140,8 +140,8 @@ func (m *Move) read(r *reader, q *Queue, id uint64) (publish Publish, err error)
 		return publish, err
 	}
 	var record journal.Record
-	if err := q.follow(at, func(p *place) (err error) {
-		record, err = r.readRecord(q, p, false)
+	if err := q.follow(at, func(p place) (err error) {
+		record, err = r.readRecord(q, &p, false)
 		return err
 	}); err != nil {
 		return publish, err

@@ -45,17 +45,17 @@ func (r *reader) fetch(q *Queue, p place, d *Delivery) error {
 	if p.spooled != nil {
 		return readSpooled(q, p, d)
 	}
-	return q.follow(p, func(p *place) error { return r.read(q, p, d) })
+	return q.follow(p, func(p place) error { return r.read(q, &p, d) })
 }
 
 // follow calls read, and again if compaction has moved the message meanwhile.
-func (q *Queue) follow(p place, read func(*place) error) error {
+func (q *Queue) follow(p place, read func(place) error) error {
 	for {
 		var err error
 		if p, err = q.withoutDoubt(p); err != nil {
 			return err
 		}
-		if err = read(&p); err == nil {
+		if err = read(p); err == nil {
 			return nil
 		}
 		now, findErr := q.find(p.id)

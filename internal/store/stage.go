@@ -48,6 +48,15 @@ func (s *stage) add(c command.Command, body journal.Body) {
 	s.commands, s.records = append(s.commands, c), append(s.records, journal.Record{Body: body})
 }
 
+// addPublish fills the next command in place: copying one takes as long as its checksum.
+func (s *stage) addPublish(p *Publish, targets []command.Target, stored int64) {
+	n := len(s.commands)
+	s.commands, s.records = slices.Grow(s.commands, 1)[:n+1], slices.Grow(s.records, 1)[:n+1] // recycle left them zero
+	c := &s.commands[n]
+	c.Kind, c.Targets, c.Stored, c.Expires, c.Extensions = command.Publish, targets, stored, p.Expires, p.Extensions
+	s.records[n].Body = p.Body
+}
+
 func (s *stage) addAck(queue uint64, ids []uint64) {
 	for len(ids) > 0 {
 		n := min(len(ids), command.MaxIDs)
