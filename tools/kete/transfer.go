@@ -39,17 +39,21 @@ func (t *transfer) begin(c *console) (stop func()) {
 	t.start = time.Now()
 	t.options.Progress = func(p mstore.TransferProgress) { t.latest.Store(&p) }
 	t.latest.Store(&mstore.TransferProgress{})
-	return c.showProgress(func() string { return transferBar(*t.latest.Load(), time.Since(t.start)) })
+	// The other end of a pipe may have drawn its bar on this line.
+	return c.showProgress(func() string { return "\r" + transferBar(*t.latest.Load(), time.Since(t.start)) })
 }
 
-// transferBar is always as wide, so the two ends of a pipe can share a terminal's line.
+// transferBar is always as wide, so that one covers another.
 func transferBar(p mstore.TransferProgress, elapsed time.Duration) string {
-	const cells, width = 20, 76
-	// The total is an estimate, and the last bytes must still be synced.
-	share := min(float64(p.Bytes)/float64(max(p.TotalBytes, 1)), 0.99)
+	const cells, width, smallMessage = 20, 76, 256
+	done, total := p.Bytes, p.TotalBytes
+	if total/smallMessage < p.TotalMessages {
+		done, total = p.Messages, p.TotalMessages // the estimate of bytes is poor for small ones
+	}
+	share := min(float64(done)/float64(max(total, 1)), 0.99) // the end must still be synced
 	line := fmt.Sprintf("[%-*s] %2d%%  %s  %s/s", cells, strings.Repeat("#", int(share*cells+0.5)), int(share*100),
 		bytesize.Format(p.Bytes), bytesize.Format(bytesPerSecond(p.Bytes, elapsed.Seconds())))
-	if share >= 0.01 && p.Bytes < p.TotalBytes {
+	if share >= 0.01 && done < total {
 		line += fmt.Sprintf("  %s left", time.Duration(float64(elapsed)*(1-share)/share).Round(time.Second))
 	}
 	return fmt.Sprintf("%-*.*s", width, width, line)

@@ -156,7 +156,7 @@ func TestTransferBar(t *testing.T) {
 	for want, p := range map[string]mstore.TransferProgress{
 		"[                    ]  0%  0 B  0 B/s":                  {},
 		"[#####               ] 25%  300 MiB  150 MiB/s  6s left": {Bytes: 300 << 20, TotalBytes: 1200 << 20},
-		"[####################] 99%  2 KiB  1 KiB/s":              {Bytes: 2048, TotalBytes: 2000},
+		"[####################] 99%  2 KiB  1 KiB/s":              {Bytes: 2048, TotalBytes: 3000, Messages: 80, TotalMessages: 80},
 	} {
 		assert.Equal(t, want, strings.TrimRight(transferBar(p, 2*time.Second), " "))
 	}
