@@ -13,6 +13,7 @@ TESTFLAGS ?=
 
 GOFMT = "$$($(GO) env GOROOT)/bin/gofmt"
 LINTER := bin/golangci-lint
+APIDIFF := bin/apidiff
 
 # How long `make torture` runs, and its first seed. A failure names the seed that replays it.
 TIME ?= 5m
@@ -21,7 +22,7 @@ SEED ?= 0
 # As in `make bench BENCHFLAGS='-stores kete,bare -workloads durable-64'`; -help lists them.
 BENCHFLAGS ?=
 
-.PHONY: build test torture bench lint clean
+.PHONY: build test torture bench lint api dist clean
 
 build:
 	$(GO) build -o bin/ ./tools/kete
@@ -33,13 +34,13 @@ test:
 	done; exit $$status
 
 torture:
-	$(GO) test ./mstore -run '^TestTorture$$' -v -timeout 0 -torture $(TIME) -seed $(SEED)
+	$(GO) test ./mstore -run '^(TestTorture|TestAnInterrupted.*)$$' -v -timeout 0 -torture $(TIME) -seed $(SEED)
 
 bench:
 	$(GO) -C tools/bench build -o "$(CURDIR)/bin/kete-bench" .
 	bin/kete-bench $(BENCHFLAGS)
 
-lint: $(LINTER)
+lint: $(LINTER) $(APIDIFF)
 	@unformatted=$$($(GOFMT) -l .) || exit 1; \
 	if [ -n "$$unformatted" ]; then echo "gofmt would change:"; echo "$$unformatted"; exit 1; fi
 	@for module in $(MODULES); do \
@@ -47,10 +48,22 @@ lint: $(LINTER)
 		(cd $$module && $(GO) vet ./... && $(GO) build -o /dev/null ./... && \
 			"$(CURDIR)/$(LINTER)" run --config "$(CURDIR)/.golangci.yml" ./...) || exit 1; \
 	done
+	@GO=$(GO) tools/api.sh check
+
+# Records the public API, at a release. `make lint` refuses changes that break it.
+api: $(APIDIFF)
+	GO=$(GO) tools/api.sh record
+
+dist:
+	GO=$(GO) tools/dist.sh
+
+$(APIDIFF): tools/lint/go.mod tools/lint/go.sum
+	$(GO) -C tools/lint build -o "$(CURDIR)/$@" golang.org/x/exp/cmd/apidiff
+	@touch $@
 
 $(LINTER): tools/lint/go.mod tools/lint/go.sum
 	$(GO) -C tools/lint build -o "$(CURDIR)/$@" github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 	@touch $@
 
 clean:
-	rm -rf bin
+	rm -rf bin dist

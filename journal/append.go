@@ -78,7 +78,6 @@ func (j *Journal) beginFrame(c *Commit, successor salt) {
 
 func (j *Journal) advance(n int64) {
 	j.end += n
-	j.backlog.Add(n)
 	j.bytes.Add(n)
 }
 
@@ -94,9 +93,6 @@ func (j *Journal) Barrier(sync bool) *Commit {
 	c.sync = c.sync || sync
 	return c
 }
-
-// Backlog returns the bytes that are appended and not yet written.
-func (j *Journal) Backlog() int64 { return j.backlog.Load() }
 
 // Cut ends the current frame and returns the layout up to it. The layout is
 // true on disk once a later Barrier(true) is done.

@@ -110,7 +110,6 @@ func (j *Journal) flushOpen() (more bool) {
 	}
 	took := time.Since(began)
 	j.stats.count(c, took)
-	j.backlog.Add(-int64(len(c.data)))
 	recycle(c.data)
 
 	j.mu.Lock()

@@ -55,14 +55,12 @@ func TestAppendsDuringASyncShareTheNext(t *testing.T) {
 		synctest.Wait()
 		ended, _ := c.Result()
 		require.False(t, ended, "a group overtook the one before it")
-		require.Positive(t, j.Backlog())
 		_, err := j.Read(earlier.At)
 		require.NoError(t, err, "a read does not wait for a sync")
 
 		release <- simfs.Proceed
 		waiters.Wait()
 		require.Equal(t, syncs+1, disk.Count(simfs.Sync))
-		require.Zero(t, j.Backlog())
 		require.Equal(t, []int64{12, 3}, []int64{j.Stats().Appends, j.Stats().Writes})
 		sound, _ := scan(t, open(t, disk.PowerCut(simfs.AllLost), nil))
 		require.Len(t, sound, 12)

@@ -40,6 +40,8 @@ var (
 	// ErrFull means that the disk has no room. Nothing was appended, and the
 	// journal goes on working.
 	ErrFull = fault.ErrFull
+	// ErrClosed is a use after Close.
+	ErrClosed = fault.ErrClosed
 	// ErrRemoved is the result of reading from a file after Remove.
 	ErrRemoved = errors.New("the journal file was removed")
 )
@@ -138,8 +140,7 @@ type Journal struct {
 	failure  error
 	pacing   pacing
 
-	backlog atomic.Int64 // bytes appended and not yet written
-	stats   counters
+	stats counters
 
 	filesMu sync.RWMutex
 	files   map[uint32]*file

@@ -119,7 +119,7 @@ func (j *Journal) rotate(size int64) error {
 	if err := j.writeMark(header.salt); err != nil {
 		return err
 	}
-	if j.allocated-j.end > j.fileSize/8 {
+	if j.allocated-j.end > j.end/8 {
 		_ = j.truncate() // only saves space
 	}
 	next := j.addFile(header.number, header.salt, fileHeaderBytes, allocated)

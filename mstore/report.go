@@ -1,8 +1,10 @@
 package mstore
 
 import (
+	"encoding/json"
 	"errors"
 	"slices"
+	"strconv"
 	"syscall"
 
 	"github.com/ketedb/kete/internal/layout"
@@ -84,6 +86,40 @@ type Loss struct {
 	File   string `json:"file,omitzero"`  // where the first lay, if that is known
 	Offset int64  `json:"offset"`
 	IDs    []ID   `json:"ids"`
+}
+
+// lossJSON has ids as strings, since many readers round numbers above 2^53.
+type lossJSON struct {
+	plainLoss
+	IDs []string `json:"ids"`
+}
+
+type plainLoss Loss
+
+// MarshalJSON writes the ids as strings.
+func (l Loss) MarshalJSON() ([]byte, error) {
+	out := lossJSON{plainLoss: plainLoss(l), IDs: make([]string, len(l.IDs))}
+	for i, id := range l.IDs {
+		out.IDs[i] = strconv.FormatUint(uint64(id), 10)
+	}
+	return json.Marshal(out)
+}
+
+// UnmarshalJSON reads what MarshalJSON wrote.
+func (l *Loss) UnmarshalJSON(data []byte) error {
+	var in lossJSON
+	if err := json.Unmarshal(data, &in); err != nil {
+		return err
+	}
+	*l = Loss(in.plainLoss)
+	for _, text := range in.IDs {
+		id, err := strconv.ParseUint(text, 10, 64)
+		if err != nil {
+			return err
+		}
+		l.IDs = append(l.IDs, ID(id))
+	}
+	return nil
 }
 
 func remedyFor(failure error) Remedy {

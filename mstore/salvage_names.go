@@ -85,7 +85,7 @@ func settleDouble(owner, other holding) holding {
 		owner, other = other, owner
 	}
 	if other.Outcome.Uncertain {
-		other.Rename(other.queue)
+		other.Rename(other.queue.Number)
 		other.report.Renamed = other.Outcome.Renamed
 	} else {
 		other.report.Failure = fmt.Sprintf("%s is also in store %q; move one of the two folders away", rootAddress(other.queue.Definition), owner.name)

@@ -176,12 +176,13 @@ func (s *Store) renameDoubles() {
 		if orphan {
 			d.Parent, q.Definition = 0, &d
 		}
-		s.Rename(q)
+		s.Rename(q.Number)
 	}
 }
 
 // Rename gives a queue or topic a name that no other has, for Resume to store.
-func (s *Store) Rename(q *state.Queue) {
+func (s *Store) Rename(number uint64) {
+	q := s.State.Queues[number]
 	const keptBytes = 700 // leaves room for the prefix
 	d := *q.Definition
 	d.Name = s.salvagedName(q.Number) + "-" + d.Name[:min(len(d.Name), keptBytes)]

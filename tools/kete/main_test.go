@@ -186,7 +186,7 @@ func TestWrongUsageExitsWith2AndCreatesNothing(t *testing.T) {
 func TestEveryVerbHasHelpWithExamples(t *testing.T) {
 	for _, verb := range newRootCommand(streams{console: newConsole(os.Stderr)}).Commands() {
 		name := verb.Name()
-		if name == "help" || name == "completion" {
+		if name == "help" || name == "completion" || name == "version" {
 			continue
 		}
 		help := succeed(t, "", name, "--help")

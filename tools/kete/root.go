@@ -45,6 +45,7 @@ The exit status is 0 for success, 1 for damage or failure, and 2 for wrong usage
 		newImportCommand(std),
 		newImportKahaDBCommand(std),
 		newBenchCommand(std),
+		newVersionCommand(std),
 	)
 	refuseKahaDB(root)
 	root.InitDefaultCompletionCmd()
