@@ -50,7 +50,7 @@ func (d *destination) use(op func(*store.Queue) error) error {
 			return at.err
 		}
 		if err := op(at.queue); !errors.Is(err, store.ErrMoved) {
-			return d.readError(err)
+			return d.engine.whyClosed(d.readError(err))
 		}
 		d.engine.awaitMove()
 	}

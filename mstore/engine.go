@@ -98,7 +98,7 @@ var errEngineClosed = fmt.Errorf("the engine is %w", ErrClosed)
 // usable needs mu.
 func (e *Engine) usable() error {
 	if e.closed {
-		return errEngineClosed
+		return e.whyClosed(errEngineClosed)
 	}
 	return nil
 }
@@ -118,7 +118,7 @@ const syncWidth = 16
 // Sync returns once all that was admitted so far is on the disk, acks too, in
 // every SyncMode.
 func (e *Engine) Sync(ctx context.Context) error {
-	if e.proposer != nil && e.leading() == nil {
+	if e.proposer != nil {
 		return e.proposer.drain(ctx) // the log is what keeps them
 	}
 	return e.syncStores(ctx)

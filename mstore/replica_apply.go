@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ketedb/kete/internal/catalog"
 	"github.com/ketedb/kete/internal/intent"
@@ -25,6 +26,8 @@ type machine struct {
 	applied, saved uint64
 	unsavedBytes   int64
 	unwritten      []store.Ticket
+	failure        error         // of Apply, after which the stores may lack what applied counts
+	visible        atomic.Uint64 // applied, for those who must not wait for the disk
 }
 
 func attach(e *Engine, log replica.Log) (replica.Machine, error) {
@@ -37,7 +40,9 @@ func attach(e *Engine, log replica.Log) (replica.Machine, error) {
 	}
 	e.proposer = newProposer(e, log)
 	position, _ := sys.store.Value(catalog.PositionKey)
-	return &machine{engine: e, applied: catalog.ReadMark(position), saved: catalog.ReadMark(position)}, nil
+	m := &machine{engine: e, applied: catalog.ReadMark(position), saved: catalog.ReadMark(position)}
+	m.visible.Store(m.applied)
+	return m, nil
 }
 
 // savePosition notes that the stores have the log up to an entry, once they do.
@@ -53,11 +58,7 @@ func (e *Engine) savePosition(index uint64) error {
 	return sys.write(ctx, store.Value{Key: catalog.PositionKey, Value: catalog.Mark(index)})
 }
 
-func (m *machine) Applied() uint64 {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.applied
-}
+func (m *machine) Applied() uint64 { return m.visible.Load() }
 
 func (m *machine) Save() (uint64, error) {
 	m.mu.Lock()
@@ -67,6 +68,9 @@ func (m *machine) Save() (uint64, error) {
 }
 
 func (m *machine) save() (err error) {
+	if m.failure != nil {
+		return m.failure
+	}
 	if m.saved != m.applied {
 		if err = m.engine.savePosition(m.applied); err == nil {
 			m.saved, m.unsavedBytes = m.applied, 0
@@ -81,7 +85,7 @@ func (m *machine) Lead() {
 	}
 }
 
-func (m *machine) Export(ctx context.Context, w io.Writer, batchSize int, progress func(done, total int64)) error {
+func (m *machine) Export(ctx context.Context, w io.Writer, batchSize int, progress func(replica.Progress)) error {
 	m.mu.Lock()
 	c, err := m.engine.takeCut()
 	position := m.applied
@@ -90,14 +94,21 @@ func (m *machine) Export(ctx context.Context, w io.Writer, batchSize int, progre
 		return err
 	}
 	c.Position = position
-	return c.export(ctx, w, &TransferOptions{BatchSize: batchSize, Progress: func(p TransferProgress) { progress(p.Bytes, p.TotalBytes) }})
+	return c.export(ctx, w, &TransferOptions{BatchSize: batchSize, Progress: func(p TransferProgress) { progress(replica.Progress(p)) }})
 }
 
 func (m *machine) Apply(entries []replica.Committed) error {
-	// This bounds what a restart applies again.
-	const maxUnsaved = 64 << 20
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.failure == nil {
+		m.failure = m.applyAll(entries)
+	}
+	return m.failure
+}
+
+func (m *machine) applyAll(entries []replica.Committed) error {
+	// This bounds what a restart applies again.
+	const maxUnsaved = 64 << 20
 	for _, committed := range entries {
 		if committed.Index <= m.applied {
 			continue
@@ -121,7 +132,9 @@ func (m *machine) Apply(entries []replica.Committed) error {
 	for _, ticket := range m.unwritten {
 		err = errors.Join(err, ticket.Wait())
 	}
+	clear(m.unwritten)
 	m.unwritten = m.unwritten[:0]
+	m.visible.Store(m.applied)
 	return err
 }
 

@@ -3,6 +3,7 @@ package mstore
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -47,6 +48,16 @@ func (e *Engine) leading() error {
 		return nil
 	}
 	return e.proposer.log.Leading()
+}
+
+// whyClosed adds who leads to an error of an engine whose term has ended.
+func (e *Engine) whyClosed(err error) error {
+	if e.proposer != nil && errors.Is(err, ErrClosed) {
+		if refusal := e.leading(); refusal != nil {
+			return fmt.Errorf("%w: %w", err, refusal)
+		}
+	}
+	return err
 }
 
 // begin takes the turn, once the log has room. After success, end must follow.
@@ -145,8 +156,15 @@ func (e *Engine) change(ctx context.Context, resolve func() (*replica.Entry, err
 	defer p.end()
 	entry, err := resolve()
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(p.log.Leading(), err)
 	} else if entry == nil {
+		// A batch under way may have a transient part that this would overtake.
+		if n := len(p.inFlight); n > 0 {
+			<-p.inFlight[n-1].done
+		}
+		if err := p.log.Leading(); err != nil {
+			return nil, err
+		}
 		return nil, here()
 	}
 	made := p.append(entry)
@@ -164,7 +182,8 @@ func (p *proposer) submit(ctx context.Context, b *Batch, lenient bool) (ticket, 
 		if err := p.drain(ctx); err != nil {
 			return ticket{}, cmp.Or(ctx.Err(), p.log.Leading(), err)
 		}
-		return b.admit(ctx, nil)
+		t, err := b.admit(ctx, nil)
+		return t, p.engine.whyClosed(err)
 	}
 	if err := p.begin(ctx); err != nil {
 		return ticket{}, err
@@ -182,7 +201,7 @@ func (p *proposer) submit(ctx context.Context, b *Batch, lenient bool) (ticket, 
 		}
 		b.withhold()
 	} else if err := b.promise(ctx); err != nil {
-		return ticket{}, err
+		return ticket{}, cmp.Or(p.log.Leading(), err)
 	}
 	b.takeIDs()
 	t := ticket{joint: p.append(&replica.Entry{Kind: replica.Commit, Batch: b.portable("")}).outcome}

@@ -43,8 +43,11 @@ type Machine interface {
 	// Lead follows the last entry of earlier terms, and precedes Log.Leading's nil.
 	Lead()
 	// Export is the engine's. What imports it starts at the Applied of the cut.
-	Export(ctx context.Context, w io.Writer, batchSize int, progress func(done, total int64)) error
+	Export(ctx context.Context, w io.Writer, batchSize int, progress func(Progress)) error
 }
+
+// Progress is mstore.TransferProgress.
+type Progress struct{ Messages, TotalMessages, Bytes, TotalBytes int64 }
 
 // Attach makes a newly opened *mstore.Engine follow a log. Package mstore sets it.
 var Attach func(engine io.Closer, log Log) (Machine, error)
