@@ -1,0 +1,140 @@
+package mirror
+
+import (
+	"bytes"
+	"io"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// transport is raft's, with appends bounded in bytes, and a sync before each
+// snapshot.
+type transport struct {
+	*raft.NetworkTransport
+	node       *Node
+	heartbeats chan raft.RPC
+	inbound    chan raft.RPC
+}
+
+func newTransport(n *Node) *transport {
+	t := &transport{node: n, heartbeats: make(chan raft.RPC, 1), inbound: make(chan raft.RPC)}
+	// One append at a time: while it is under way, the next one gathers entries.
+	t.NetworkTransport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream: n.network, Logger: n.raftLog, MaxPool: 3, MaxRPCsInFlight: 1, MsgpackUseNewTimeFormat: true,
+	})
+	return t
+}
+
+func (t *transport) Consumer() <-chan raft.RPC { return t.inbound }
+
+func (t *transport) forward() {
+	done := t.node.ctx.Done()
+	for {
+		var rpc raft.RPC
+		select {
+		case rpc = <-t.NetworkTransport.Consumer():
+		case rpc = <-t.heartbeats:
+		case <-done:
+			return
+		}
+		select {
+		case t.inbound <- rpc:
+		case <-done:
+			return
+		}
+	}
+}
+
+// SetHeartbeatHandler declines raft's handler, which changes the term behind the
+// back of its main loop: a deposed leader could then append in its successor's.
+func (t *transport) SetHeartbeatHandler(func(raft.RPC)) {
+	t.NetworkTransport.SetHeartbeatHandler(t.heartbeat)
+}
+
+// heartbeat answers the known leader at once, so that a slow disk deposes nobody.
+func (t *transport) heartbeat(rpc raft.RPC) {
+	n, request := t.node, rpc.Command.(*raft.AppendEntriesRequest)
+	if request.Term != n.raft.CurrentTerm() {
+		select {
+		case t.heartbeats <- rpc:
+		case <-n.ctx.Done():
+		}
+		return
+	}
+	select {
+	case t.heartbeats <- raft.RPC{Command: request, RespChan: make(chan raft.RPCResponse, 1)}:
+	default:
+	}
+	header := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(n.options.ID), Addr: []byte(n.network.address)}
+	rpc.Respond(&raft.AppendEntriesResponse{RPCHeader: header, Term: request.Term, LastLog: n.raft.LastIndex(), Success: true}, nil)
+}
+
+func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
+	n := t.node
+	<-n.started
+	if request.PrevLogEntry == 0 && len(request.Entries) == 0 {
+		err := t.NetworkTransport.AppendEntries(id, to, request, response)
+		if err == nil {
+			n.followers.update(string(id), request.Term, func(f *follower) { f.heard = time.Now() })
+		}
+		return err
+	}
+	for piece, rest := *request, request.Entries; ; {
+		var err error
+		if piece.Entries, err = n.log.fill(rest); err != nil {
+			return err
+		}
+		// The follower's log may go on behind the piece, with stale entries.
+		last := piece.PrevLogEntry + uint64(len(piece.Entries))
+		piece.LeaderCommitIndex = min(request.LeaderCommitIndex, last)
+		if err := t.NetworkTransport.AppendEntries(id, to, &piece, response); err != nil {
+			t.awaitReturn(string(id), request.Term)
+			return err
+		}
+		if !response.Success {
+			return nil
+		}
+		n.followers.update(string(id), request.Term, func(f *follower) { f.match = last })
+		n.progress.fire()
+		if rest = rest[len(piece.Entries):]; len(rest) == 0 {
+			return nil
+		}
+		piece.PrevLogEntry, piece.PrevLogTerm = last, piece.Entries[len(piece.Entries)-1].Term
+	}
+}
+
+// awaitReturn holds back a failure until the peer answers a heartbeat. Raft
+// doubles its pause with each failure, and would leave a node that is back
+// waiting for up to ten seconds.
+func (t *transport) awaitReturn(id string, term uint64) {
+	n := t.node
+	for failed := time.Now(); n.replicatesTo(id, term) && n.followers.get(id, term).heard.Before(failed); {
+		sleep(n.ctx, n.options.ElectionTimeout/10)
+	}
+}
+
+func (t *transport) InstallSnapshot(id raft.ServerID, to raft.ServerAddress, request *raft.InstallSnapshotRequest, response *raft.InstallSnapshotResponse, data io.Reader) error {
+	n := t.node
+	<-n.started
+	content, err := io.ReadAll(data)
+	if err != nil {
+		return err
+	}
+	position, err := decodeSnapshot(content)
+	if err != nil {
+		return err
+	}
+	release, err := n.holdLog(string(id), request.Term, request.LastLogIndex)
+	if err != nil {
+		return err
+	}
+	err = n.sender.push(Peer{ID: string(id), Address: string(to)}, request.Term, position)
+	if err == nil {
+		err = t.NetworkTransport.InstallSnapshot(id, to, request, response, bytes.NewReader(content))
+	}
+	if release(err == nil && response.Success); err != nil {
+		t.awaitReturn(string(id), request.Term)
+	}
+	return err
+}
