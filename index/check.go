@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"io"
+	"slices"
 
 	"github.com/ketedb/kete/internal/fault"
 )
@@ -54,7 +55,7 @@ type checker struct {
 // checkStructure makes sure that bbolt can safely read and change the file,
 // and that all values but the bodies have the right checksum.
 func checkStructure(file io.ReaderAt, size int64) error {
-	c := checker{file: file}
+	c := checker{file: &readAhead{file: file}}
 	root, freelist, err := c.readMeta()
 	if err != nil {
 		return err
@@ -195,4 +196,26 @@ func (c *checker) readAt(b []byte, offset uint64) error {
 
 func badPage(id uint64, problem string) error {
 	return fmt.Errorf("%w: page %d %s", fault.ErrDamaged, id, problem)
+}
+
+// readAhead reads more than it is asked for while the reads follow each other,
+// as those of a backlog's pages do.
+type readAhead struct {
+	file        io.ReaderAt
+	window      []byte
+	start, next int64 // of the window, and behind the last read
+}
+
+func (r *readAhead) ReadAt(b []byte, offset int64) (int, error) {
+	const windowBytes = 64 << 10
+	held := func() bool { return offset >= r.start && offset+int64(len(b)) <= r.start+int64(len(r.window)) }
+	if offset == r.next && len(b) < windowBytes && !held() {
+		r.window = slices.Grow(r.window[:0], windowBytes)[:windowBytes]
+		n, _ := r.file.ReadAt(r.window, offset) // the plain read below meets the same error
+		r.window, r.start = r.window[:n], offset
+	}
+	if r.next = offset + int64(len(b)); held() {
+		return copy(b, r.window[offset-r.start:]), nil
+	}
+	return r.file.ReadAt(b, offset)
 }

@@ -23,8 +23,8 @@ func BenchmarkRestart(b *testing.B) {
 		b.Run(fmt.Sprint(messages), func(b *testing.B) {
 			for b.Loop() {
 				live, killed := b.TempDir(), filepath.Join(b.TempDir(), "killed")
-				engine, queue := benchQueue(b, live, nil)
-				fill(b, engine, queue, messages-afterCheckpoint, message)
+				engine := must(mstore.Open(live, nil))
+				fill(b, engine, must(engine.DeclareQueue("q", nil)), messages-afterCheckpoint, message)
 				require.NoError(b, engine.Close())
 				engine, err := mstore.OpenOn(live, nil, vfs.OS{}, true) // takes no checkpoint by itself
 				require.NoError(b, err)
@@ -36,9 +36,9 @@ func BenchmarkRestart(b *testing.B) {
 				}
 
 				began := time.Now()
-				engine, queue = benchQueue(b, killed, nil)
+				engine = must(mstore.Open(killed, nil))
 				b.ReportMetric(time.Since(began).Seconds()*1000, "ms-open")
-				require.EqualValues(b, messages, queue.Len())
+				require.EqualValues(b, messages, must(engine.Queue("q")).Len())
 				require.NoError(b, engine.Close())
 
 				debug.FreeOSMemory()

@@ -92,7 +92,7 @@ func (s *Store) locate() (unreadable []journal.Location, err error) {
 		if entries < recordsPerCheck {
 			continue
 		}
-		if entries = 0; spilling && s.State.Index.TailBytes() > s.options.TailBytes {
+		if entries = 0; spilling && s.State.Index.TailBytes() > s.options.TailBytes/2 { // a commit takes as much again
 			s.State.Index.Freeze(s.State.PendingWord)
 			// Without room the entries stay in memory: only an open store can free any.
 			if err := s.State.Index.Commit(0, nil); errors.Is(err, fault.ErrFull) {
