@@ -1,0 +1,107 @@
+package keteprom
+
+import (
+	"time"
+
+	"github.com/ketedb/kete/mstore"
+)
+
+var (
+	ofEngine = family[mstore.Stats]{prefix: "kete_"}
+	ofStore  = family[mstore.StoreStats]{prefix: "kete_store_", labels: []string{"store"}}
+	ofQueue  = family[mstore.QueueStats]{prefix: "kete_queue_", labels: []string{"topic", "queue"}}
+)
+
+var up = ofEngine.desc("up", "1 if the engine is open.")
+
+var engineGauges = []metric[mstore.Stats]{
+	ofEngine.count("stores", "Stores, with those that are quarantined.",
+		func(s mstore.Stats) int64 { return int64(len(s.Stores)) }),
+	ofEngine.count("queues", "Queues and subscriptions.",
+		func(s mstore.Stats) int64 { return int64(len(s.Queues)) }),
+	ofEngine.count("topics", "Topics.",
+		func(s mstore.Stats) int64 { return int64(len(s.Topics)) }),
+	ofEngine.count("prepared_batches", "Batches that are prepared and not decided.",
+		func(s mstore.Stats) int64 { return int64(len(s.Prepared)) }),
+	ofEngine.age("prepared_oldest_age_seconds", "Age of the oldest undecided batch, or 0.",
+		func(s mstore.Stats) time.Time { return oldestPrepared(s.Prepared) }),
+	ofEngine.count("transient_messages", "Messages that a restart would drop.",
+		func(s mstore.Stats) int64 { return s.Transient.Messages }),
+	ofEngine.count("transient_memory_bytes", "Memory that transient messages take.",
+		func(s mstore.Stats) int64 { return s.Transient.MemoryBytes }),
+	ofEngine.count("transient_disk_bytes", "Disk space that paged transient messages take.",
+		func(s mstore.Stats) int64 { return s.Transient.DiskBytes }),
+}
+
+var engineCounters = []metric[mstore.Stats]{
+	ofEngine.count("transient_paged_bytes_total", "Bytes of transient messages paged to the disk.",
+		func(s mstore.Stats) int64 { return s.Transient.BytesPaged }),
+	ofEngine.count("transient_refusals_total", "Batches of transient messages that found no room.",
+		func(s mstore.Stats) int64 { return s.Transient.Refusals }),
+}
+
+var queueGauges = []metric[mstore.QueueStats]{
+	ofQueue.count("messages", "Pending messages, with those out to consumers.",
+		func(s mstore.QueueStats) int64 { return s.Messages }),
+	ofQueue.count("claimed_messages", "Messages out to consumers.",
+		func(s mstore.QueueStats) int64 { return s.Claimed }),
+	ofQueue.count("live_bytes", "Journal space that pending messages take.",
+		func(s mstore.QueueStats) int64 { return s.LiveBytes }),
+	ofQueue.age("oldest_age_seconds", "Age of the oldest pending message, or 0.",
+		func(s mstore.QueueStats) time.Time { return s.Oldest }),
+}
+
+var storeGauges = []metric[mstore.StoreStats]{
+	ofStore.count("messages", "Pending messages.",
+		func(s mstore.StoreStats) int64 { return s.Messages }),
+	ofStore.age("oldest_age_seconds", "Age of the oldest pending message, or 0.",
+		func(s mstore.StoreStats) time.Time { return s.Oldest }),
+	ofStore.count("live_bytes", "Journal space that pending messages take.",
+		func(s mstore.StoreStats) int64 { return s.LiveBytes }),
+	ofStore.count("disk_bytes", "Size of the journal files, spares included.",
+		func(s mstore.StoreStats) int64 { return s.DiskBytes }),
+	ofStore.count("index_bytes", "Size of the index.",
+		func(s mstore.StoreStats) int64 { return s.IndexBytes }),
+	ofStore.count("quota_bytes", "Quota for the store's files, or 0.",
+		func(s mstore.StoreStats) int64 { return s.MaxBytes }),
+	ofStore.count("files", "Journal files.",
+		func(s mstore.StoreStats) int64 { return int64(s.Files) }),
+	ofStore.flag("full", "Stores that refuse publishes for lack of room.",
+		func(s mstore.StoreStats) bool { return s.Full }),
+	ofStore.flag("quarantined", "Stores that could not be opened.",
+		func(s mstore.StoreStats) bool { return s.Quarantined }),
+	ofStore.flag("failed", "Stores that take no writes, with those that are quarantined.",
+		func(s mstore.StoreStats) bool { return s.Failure != "" }),
+	ofStore.flag("upkeep_failed", "Stores whose last checkpoint or collection failed.",
+		func(s mstore.StoreStats) bool { return s.Warning != "" }),
+}
+
+var storeCounters = []metric[mstore.StoreStats]{
+	ofStore.count("commits_total", "Commits. Divided by writes, the mean size of a group.",
+		func(s mstore.StoreStats) int64 { return s.Activity.Commits }),
+	ofStore.count("writes_total", "Groups of commits written to the journal.",
+		func(s mstore.StoreStats) int64 { return s.Activity.Writes }),
+	ofStore.count("written_bytes_total", "Bytes written to the journal.",
+		func(s mstore.StoreStats) int64 { return s.Activity.BytesWritten }),
+	ofStore.count("syncs_total", "Syncs of the journal.",
+		func(s mstore.StoreStats) int64 { return s.Activity.Syncs }),
+	ofStore.seconds("sync_seconds_total", "Time spent writing and syncing the groups that were synced.",
+		func(s mstore.StoreStats) time.Duration { return s.Activity.SyncTime }),
+	ofStore.count("checkpoints_total", "Checkpoints of the index.",
+		func(s mstore.StoreStats) int64 { return s.Activity.Checkpoints }),
+	ofStore.count("removed_files_total", "Journal files deleted, archived or kept for reuse.",
+		func(s mstore.StoreStats) int64 { return int64(s.Activity.Collected.FilesRemoved) }),
+	ofStore.count("freed_bytes_total", "Disk space that collection freed.",
+		func(s mstore.StoreStats) int64 { return s.Activity.Collected.BytesFreed }),
+	ofStore.count("compacted_files_total", "Journal files emptied by copying their live records.",
+		func(s mstore.StoreStats) int64 { return int64(s.Activity.Collected.FilesCompacted) }),
+	ofStore.count("compaction_copied_bytes_total", "Bytes that compaction copied.",
+		func(s mstore.StoreStats) int64 { return s.Activity.Collected.BytesCopied }),
+}
+
+func oldestPrepared(oldestFirst []mstore.PreparedBatch) time.Time {
+	if len(oldestFirst) == 0 {
+		return time.Time{}
+	}
+	return oldestFirst[0].Prepared
+}
