@@ -2,6 +2,8 @@ package idset
 
 import (
 	"math"
+	"math/bits"
+	"slices"
 
 	"github.com/ketedb/kete/internal/wire"
 )
@@ -43,9 +45,27 @@ func Read(r *wire.Reader) Set {
 		if r.Err() != nil {
 			return Set{}
 		}
-		for next += gap; length > 0; length, next = length-1, next+1 {
-			s.addWord(word{next, members})
-		}
+		s.appendRun(word{next + gap, members}, int(length))
+		next += gap + length
 	}
 	return s
+}
+
+// appendRun adds equal, adjacent words behind all others. Opening a store with
+// a long backlog is mostly this.
+func (s *Set) appendRun(w word, length int) {
+	s.count += int64(length * bits.OnesCount64(w.bits))
+	for length > 0 {
+		if len(s.blocks) == 0 || len(s.blocks[len(s.blocks)-1]) == blockWords {
+			s.blocks = append(s.blocks, nil)
+		}
+		block := &s.blocks[len(s.blocks)-1]
+		n := min(length, blockWords-len(*block))
+		words := slices.Grow(*block, n)
+		for range n {
+			words = append(words, w)
+			w.key++
+		}
+		*block, length = words, length-n
+	}
 }
