@@ -2,7 +2,6 @@ package mirror
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -51,7 +50,9 @@ type SyncStatus struct {
 	mstore.TransferProgress
 	Started time.Time `json:"started"`
 	Ended   time.Time `json:"ended,omitzero"` // zero while it runs
-	Failure error     `json:"-"`              // the leader tries again
+	// Failure ended this sync or, while it runs, the one before. The leader tries
+	// again until it succeeds.
+	Failure error `json:"-"`
 }
 
 // Status works also after Close.
@@ -83,7 +84,7 @@ type syncBoard struct {
 func (b *syncBoard) list() (list []SyncStatus) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for s := range maps.Values(b.byID) {
+	for _, s := range b.byID {
 		list = append(list, *s)
 	}
 	slices.SortFunc(list, func(a, b SyncStatus) int { return cmp.Compare(a.To, b.To) })
@@ -111,6 +112,7 @@ type syncReport struct {
 func (n *Node) beginSync(from, to string) syncReport {
 	n.options.Logger.Info("a sync begins", "from", from, "to", to)
 	r := syncReport{n, &SyncStatus{From: from, To: to, Started: time.Now()}}
+	r.status.Failure = n.syncs.failure(to)
 	r.change(func() { n.syncs.byID[to] = r.status })
 	return r
 }

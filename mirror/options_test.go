@@ -1,0 +1,116 @@
+package mirror
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"math/big"
+	"net"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ketedb/kete/mstore"
+)
+
+// newAuthority returns settings whose one certificate signs itself.
+func newAuthority() *tls.Config {
+	public, private, _ := ed25519.GenerateKey(nil)
+	template := &x509.Certificate{
+		SerialNumber: big.NewInt(1), NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, IsCA: true, BasicConstraintsValid: true,
+	}
+	der, pool := must(x509.CreateCertificate(rand.Reader, template, template, public, private)), x509.NewCertPool()
+	pool.AddCert(must(x509.ParseCertificate(der)))
+	return &tls.Config{
+		Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}},
+		RootCAs:      pool, ClientCAs: pool, ClientAuth: tls.RequireAndVerifyClientCert,
+	}
+}
+
+func TestMutualTLS(t *testing.T) {
+	t.Parallel()
+	ours, theirs := newAuthority(), newAuthority()
+	// The stranger trusts the cluster, so a refusal is the cluster's.
+	theirs.RootCAs, theirs.ClientCAs = ours.RootCAs, ours.ClientCAs
+	configs := map[string]*tls.Config{"a": ours, "b": ours, "c": ours, "stranger": theirs}
+	c := emptyCluster(t, func(o *Options) { steady(o); o.TLS = configs[o.ID] })
+	c.board.opaque = true
+	c.found("a", "b")
+	a := c.elect("a")
+	c.fill("q", 8, largeEntry)
+	c.start("c")
+	c.add("c")
+	require.NotEmpty(t, a.Status().Syncs)
+	c.requireEqual()
+
+	for _, id := range []string{"stranger", "plain"} {
+		outsider := c.start(id)
+		require.NoError(t, outsider.identity.join(a.identity.get()))
+		require.Error(t, outsider.sender.probe(c.ctx, c.peer("a"), 0), id)
+		require.Error(t, a.Add(c.ctx, c.peer(id)), id)
+	}
+	require.NoError(t, c.nodes["b"].sender.probe(c.ctx, c.peer("a"), 0))
+	require.Len(t, a.Status().Members, 3)
+}
+
+// The addresses go only to the function that checks them, which does no I/O.
+func TestOnlyLoopbackGoesWithoutTLS(t *testing.T) {
+	const remote = "192.0.2.1:7420"
+	self := Peer{ID: "a", Address: defaultListen}
+	for _, o := range []Options{
+		{Listen: remote},
+		{Listen: ":7420", Advertise: defaultListen},
+		{Listen: "0.0.0.0:7420", Advertise: defaultListen},
+		{Listen: "[::]:7420", Advertise: defaultListen},
+		{Listen: "localhost.example:7420"},
+		{Advertise: remote},
+		{Peers: []Peer{self, {ID: "b", Address: remote}}},
+	} {
+		o.ID = "a"
+		_, err := o.settle()
+		require.ErrorIs(t, err, mstore.ErrInvalid)
+		require.ErrorContains(t, err, "not a loopback address")
+		secure, optedOut := o, o
+		secure.TLS, optedOut.Insecure = newAuthority(), true
+		must(secure.settle())
+		must(optedOut.settle())
+	}
+	for _, address := range []string{"127.0.0.1:0", "[::1]:7420", "localhost:7420"} {
+		must((&Options{ID: "a", Listen: address}).settle())
+	}
+	require.Equal(t, defaultListen, must((&Options{ID: "a"}).settle()).Listen)
+}
+
+func TestBadOptionsAreRefused(t *testing.T) {
+	self := Peer{ID: "a", Address: defaultListen}
+	for want, spoil := range map[string]func(*Options){
+		"id has 0 bytes":  func(o *Options) { o.ID = "" },
+		"host:port":       func(o *Options) { o.Listen = "127.0.0.1" },
+		"Advertise must":  func(o *Options) { o.Listen = ":7420" },
+		"can be reached":  func(o *Options) { o.Advertise = "127.0.0.1:0" },
+		"twice":           func(o *Options) { o.Peers = []Peer{self, self} },
+		"lacks this node": func(o *Options) { o.Peers = []Peer{{ID: "b", Address: defaultListen}} },
+		"verify clients":  func(o *Options) { o.TLS.ClientAuth = tls.VerifyClientCertIfGiven },
+		"set ClientCAs":   func(o *Options) { o.TLS.ClientCAs = nil },
+		"verify servers":  func(o *Options) { o.TLS.InsecureSkipVerify = true },
+		"no certificate":  func(o *Options) { o.TLS.Certificates = nil },
+		"MaxLogBytes":     func(o *Options) { o.MaxLogBytes = 1 },
+		"ElectionTimeout": func(o *Options) { o.ElectionTimeout = -1 },
+		"negative":        func(o *Options) { o.Sync.MaxThroughput = -1 },
+		"ReadOnly":        func(o *Options) { o.Engine.ReadOnly = true },
+	} {
+		o := Options{ID: "a", TLS: newAuthority()}
+		spoil(&o)
+		_, err := o.settle()
+		require.ErrorIs(t, err, mstore.ErrInvalid, want)
+		require.ErrorContains(t, err, want)
+	}
+	dir := filepath.Join(t.TempDir(), "node")
+	_, err := Open(dir, nil)
+	require.ErrorIs(t, err, mstore.ErrInvalid)
+	require.NoDirExists(t, dir)
+}
