@@ -1,7 +1,9 @@
 package mstore_test
 
 import (
+	"context"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -87,6 +89,33 @@ func TestPublishingResumesWhenSomebodyElseFreesTheDisk(t *testing.T) {
 	r.publish(1, 1024)
 	require.False(t, r.stats().Full)
 	r.check()
+}
+
+// The disk has room to refill the reserve, but not to copy one message.
+func TestCollectionEndsOnAnAlmostFullDisk(t *testing.T) {
+	for name, c := range map[string]struct {
+		size      int
+		live      int // of the four messages in a file
+		compacted bool
+	}{
+		"the reserve makes room": {900 << 10, 1, true},
+		"nothing makes room":     {4 << 20, 3, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, mstore.StoreOptions{FileSize: int64(4*c.size + 4096)})
+			r.publish(8, c.size)
+			r.ackWhere(func(i int) bool { return i%4 >= c.live })
+			r.disk.SetCapacity(r.disk.Used() + 600<<10)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			report, err := r.engine.Collect(ctx)
+			require.NoError(t, err)
+			require.Equal(t, c.compacted, report.FilesCompacted > 0)
+			r.tend()
+			r.publish(1, 128)
+			r.check()
+		})
+	}
 }
 
 func TestWhatCanNeverFitTheQuotaIsTooLarge(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ketedb/kete/gc"
 	"github.com/ketedb/kete/internal/fault"
+	"github.com/ketedb/kete/internal/reserve"
 )
 
 // collector is the bookkeeping of upkeep. Store.mu guards it.
@@ -229,12 +230,19 @@ func (s *Store) step(ctx context.Context, policy gc.Policy, lastFile uint32) (re
 	due := s.collector.checkpointDue || len(plan.Remove)+len(plan.Compact) > 0
 	s.mu.Unlock()
 
+	var refused bool
 	if due {
 		report, err = s.carryOut(ctx, plan, policy)
+		if refused = errors.Is(err, fault.ErrFull) && !s.env.reserve.Spent(); refused {
+			err = s.env.reserve.Spend(reserve.Working)
+		}
 		removed, checkpointErr := s.checkpoint()
 		report, err = report.Plus(removed), errors.Join(err, checkpointErr)
 	}
-	s.refill()
+	// After a refusal the next plan needs the reserve, or it would be the same.
+	if !refused {
+		s.refill()
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if due && ctx.Err() == nil {

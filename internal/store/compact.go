@@ -6,8 +6,6 @@ import (
 
 	"github.com/ketedb/kete/gc"
 	"github.com/ketedb/kete/internal/command"
-	"github.com/ketedb/kete/internal/fault"
-	"github.com/ketedb/kete/internal/reserve"
 	"github.com/ketedb/kete/journal"
 )
 
@@ -38,7 +36,7 @@ const (
 func (s *Store) carryOut(ctx context.Context, plan gc.Plan, policy gc.Policy) (report gc.Report, err error) {
 	if plan.EndActive {
 		if err := s.journal.Rotate(); err != nil {
-			return report, s.afterRefusal(err)
+			return report, err
 		}
 	}
 	for i, number := range plan.Compact {
@@ -47,7 +45,7 @@ func (s *Store) carryOut(ctx context.Context, plan gc.Plan, policy gc.Policy) (r
 		}
 		one, err := s.compact(ctx, number, policy)
 		if report = report.Plus(one); err != nil {
-			return report, s.afterRefusal(err)
+			return report, err
 		}
 	}
 	return report, nil
@@ -57,14 +55,6 @@ func (s *Store) isTight() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.tight()
-}
-
-// afterRefusal turns a first lack of room into a smaller next plan.
-func (s *Store) afterRefusal(err error) error {
-	if errors.Is(err, fault.ErrFull) && !s.env.reserve.Spent() {
-		return s.env.reserve.Spend(reserve.Working)
-	}
-	return err
 }
 
 // compact sends the live records of a file through the commit path again. A

@@ -25,6 +25,7 @@ func (s *Store) settle(ctx context.Context, policy gc.Policy) (total gc.Report, 
 	maps.DeleteFunc(s.collector.measured, func(file uint32, m measurement) bool { return m.ledger != s.state.Ledger.File(file) })
 	s.mu.Unlock()
 	files := s.journal.Files()
+	lastFile := files[len(files)-1].Number
 	for done := false; !done; {
 		if err := ctx.Err(); err != nil {
 			return total, err
@@ -33,8 +34,9 @@ func (s *Store) settle(ctx context.Context, policy gc.Policy) (total gc.Report, 
 			return total, err
 		}
 		var report gc.Report
-		report, _, err = s.step(ctx, policy, files[len(files)-1].Number)
-		if done = err != nil || !s.holdsWorkUpTo(policy, files[len(files)-1].Number); done && err == nil {
+		var worked bool
+		report, worked, err = s.step(ctx, policy, lastFile)
+		if done = err != nil || !worked || !s.holdsWorkUpTo(policy, lastFile); done && err == nil {
 			var freed int64
 			freed, err = s.rest()
 			report.BytesFreed += freed
