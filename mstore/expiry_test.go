@@ -63,7 +63,8 @@ func TestEmptySearchHidesNoLaterMessage(t *testing.T) {
 	require.Empty(t, f.expired(expiryNow))
 	soon := f.publishExpiring(textMessage("soon"), expiryNow)
 	require.Equal(t, []mstore.ID{soon}, f.expired(expiryNow))
-	for range f.q.Expired(expiryNow.Add(time.Hour)) {
+	for _, err := range f.q.Expired(expiryNow.Add(time.Hour)) {
+		require.NoError(t, err)
 		break // a search that is given up has not seen all
 	}
 	require.Equal(t, []mstore.ID{soon}, f.expired(expiryNow))

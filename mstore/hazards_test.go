@@ -114,7 +114,8 @@ func TestTheIndexLevelsOffWhileABrowseStandsOpen(t *testing.T) {
 	m := multiNew(t, syncMode(mstore.SyncNever))
 	q := m.queue("q")
 	m.put("browsed", "first", "second")
-	for range m.queue("browsed").Browse() {
+	for _, err := range m.queue("browsed").Browse() {
+		require.NoError(t, err)
 		var sizes []int64
 		for range 5 {
 			b := m.NewBatch()

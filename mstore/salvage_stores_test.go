@@ -29,9 +29,10 @@ func TestSalvageEndsTheQuarantineOfALostStoreAndNamesWhatVanished(t *testing.T) 
 				for name, data := range files {
 					files[name] = sweepBody(name, len(data))
 				}
-				if how == "wrecked" {
+				switch how {
+				case "wrecked":
 					multiRestore(t, disk, store, files)
-				} else if how == "empty" {
+				case "empty":
 					require.NoError(t, disk.Mkdir(multiPath(store)))
 				}
 				for name, report := range hazardSalvage(t, disk, multiABC) {

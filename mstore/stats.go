@@ -17,6 +17,8 @@ type Stats struct {
 	Exchanges []ExchangeStats `json:"exchanges,omitzero"`
 	Prepared  []PreparedBatch `json:"prepared,omitzero"`
 	Transient TransientStats  `json:"transient,omitzero"`
+	// Closed is set if Close has begun, and the rest may then be incomplete.
+	Closed bool `json:"closed,omitzero"`
 }
 
 // StoreStats describes a store.
@@ -129,6 +131,9 @@ func (e *Engine) Stats() Stats {
 		stats.Exchanges = append(stats.Exchanges, ExchangeStats{Name: x.name, Kind: x.options.Kind.String(), Transient: x.options.Transient, Bindings: len(x.bindings)})
 		e.mu.RUnlock()
 	}
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	stats.Closed = e.closed
 	return stats
 }
 

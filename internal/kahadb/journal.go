@@ -24,7 +24,7 @@ type journal struct {
 
 func (j *journal) close() {
 	if j.handle != nil {
-		j.handle.Close()
+		_ = j.handle.Close() // it was only read
 	}
 	j.file, j.handle = nil, nil
 }

@@ -157,7 +157,7 @@ func (d *Directory) checkUnlocked() error {
 			return fmt.Errorf("cannot tell whether a broker is running: %w", err)
 		}
 		locked := isLocked(file)
-		file.Close()
+		_ = file.Close() // it was only read
 		if locked {
 			return fmt.Errorf("%s is %w: stop the broker that has locked it", dir, fault.ErrLocked)
 		}

@@ -7,7 +7,7 @@ replace github.com/ketedb/kete => ../..
 require (
 	github.com/cockroachdb/pebble/v2 v2.1.7
 	github.com/dgraph-io/badger/v4 v4.9.6
-	github.com/ketedb/kete v0.0.0
+	github.com/ketedb/kete v0.1.0
 	github.com/nats-io/nats-server/v2 v2.15.3
 	github.com/nats-io/nats.go v1.56.0
 	github.com/stretchr/testify v1.12.1

@@ -43,7 +43,7 @@ func deliverable(t *testing.T, engine *mstore.Engine) map[string][]mstore.Delive
 			require.NoError(t, err)
 			all[key] = append(all[key], d)
 		}
-		cursor.Close()
+		require.NoError(t, cursor.Close())
 	}
 	return all
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"strings"
@@ -24,7 +25,7 @@ func getIntoPipe(ctx context.Context, t *testing.T, dir string) (reader *os.File
 		status := run(ctx, []string{"get", dir, "q"}, nil, writer, &stderr)
 		done <- result{status: status, stderr: stderr.String()}
 	}()
-	for err = unix.EINTR; err == unix.EINTR; {
+	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
 		_, err = unix.Poll([]unix.PollFd{{Fd: int32(reader.Fd()), Events: unix.POLLIN}}, -1)
 	}
 	require.NoError(t, err)

@@ -12,7 +12,6 @@ package keteprom
 
 import (
 	"cmp"
-	"errors"
 	"sync"
 	"time"
 
@@ -109,6 +108,5 @@ func snapshot(e *mstore.Engine) (mstore.Stats, bool) {
 		return mstore.Stats{}, false
 	}
 	stats := e.Stats()
-	_, err := e.Queue("any") // Stats does not tell of Close, and a lookup does
-	return stats, !errors.Is(err, mstore.ErrClosed)
+	return stats, !stats.Closed
 }
