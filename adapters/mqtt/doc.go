@@ -1,0 +1,36 @@
+// Package ketemqtt keeps the state of a mochi MQTT broker in kete: persistent
+// sessions, their subscriptions, their QoS 1 and 2 messages, and retained
+// messages. The command in ./broker is a ready broker.
+//
+// A publisher gets its PUBACK or PUBREC once the message is on the disk for
+// every persistent subscriber. That takes one sync, which concurrent publishers
+// share, and subscribers that get the same packet share its body. If the message
+// cannot be stored, the publisher is disconnected without an acknowledgement.
+//
+// Each persistent session is a kete queue, and the hook delivers from it: in
+// order, and with the same packet ids after a restart. The backlog is not in
+// memory, and mochi's MaximumInflight does not limit it; StoreOptions.MaxBytes
+// does. A crash may repeat a QoS 1 message. It does not repeat a QoS 2 message
+// whose publisher and subscriber both have persistent sessions.
+//
+// A full store refuses new sessions and subscriptions, and lets the others
+// drain. A PUBREL sent while it is full is not repeated after a restart, so a
+// subscriber that missed it may never release that QoS 2 message.
+//
+// # What mochi limits
+//
+//   - It handles a connection's packets one at a time, so one connection gets
+//     one publish for each sync. Throughput comes from many connections.
+//   - Clean sessions and QoS 0 stay in its memory, under its limits. A QoS 0
+//     message may overtake a session's backlog.
+//   - It expires all messages, retained ones too, after
+//     Capabilities.MaximumMessageExpiryInterval: a day, unless that is set to 0.
+//   - A restart begins each session's expiry interval anew, and sends no will
+//     for the connections that a crash ended.
+//   - Server.Publish returns nil even if the message could not be stored. The
+//     failure is logged.
+//   - It cannot be told to skip a subscriber, so the hook discards mochi's own
+//     copies as they are written. For that it turns off mochi's write buffer,
+//     and topic aliases towards persistent sessions. Other hooks see those
+//     copies in OnQosPublish, and no OnQosComplete for them.
+package ketemqtt

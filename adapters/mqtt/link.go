@@ -1,0 +1,236 @@
+package ketemqtt
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	mqtt "github.com/mochi-mqtt/server/v2"
+	"github.com/mochi-mqtt/server/v2/packets"
+
+	"github.com/ketedb/kete/mstore"
+)
+
+// maxWindow is the most messages that a client has unacknowledged.
+const maxWindow = 1024
+
+// link delivers a session's queue over one connection.
+type link struct {
+	h       *hook
+	session *session
+	client  *mqtt.Client
+	window  int
+	cancel  context.CancelFunc
+	done    chan struct{}
+	freed   chan struct{} // a flight has ended
+
+	mu      sync.Mutex // taken before hook.mu
+	flights map[uint16]flight
+	stopped bool
+}
+
+// flight is a message that was sent, and the type of the packet that must answer it.
+type flight struct {
+	id     mstore.ID
+	awaits byte
+}
+
+func (h *hook) linkOf(cl *mqtt.Client) *link {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	if s := h.sessions[cl.ID]; s != nil && s.link != nil && s.link.client == cl {
+		return s.link
+	}
+	return nil
+}
+
+func (h *hook) OnSessionEstablished(cl *mqtt.Client, _ packets.Packet) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s := h.owned(cl)
+	if s == nil {
+		return
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	previous := s.link
+	l := &link{
+		h: h, session: s, client: cl, window: s.window, cancel: cancel,
+		done: make(chan struct{}), freed: make(chan struct{}, 1), flights: map[uint16]flight{},
+	}
+	s.link = l
+	go func() {
+		defer close(l.done)
+		if previous != nil {
+			previous.stop() // its messages go back to the front of the queue
+		}
+		if err := l.deliver(ctx); ctx.Err() == nil && !cl.Closed() && !isNotFound(err) {
+			h.Log.Warn("delivery has stopped", "client", cl.ID, "error", err)
+			cl.Stop(err)
+		}
+	}()
+}
+
+// stop closes the connection, and returns once the link can change nothing more.
+func (l *link) stop() {
+	l.cancel()
+	l.client.Stop(nil)
+	<-l.done
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.stopped, l.flights = true, nil
+}
+
+func (l *link) deliver(ctx context.Context) error {
+	if err := l.resume(); err != nil {
+		return err
+	}
+	cursor := l.session.queue.Cursor()
+	defer cursor.Close()
+	for {
+		d, err := cursor.Next(ctx)
+		if damage, ok := errors.AsType[*mstore.DamageError](err); ok {
+			err = l.discard(damage.ID, damage)
+		} else if err == nil {
+			err = l.send(ctx, d)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// resume repeats the PUBRELs that have had no answer, in their first order.
+func (l *link) resume() error {
+	var ids []uint16
+	l.mu.Lock()
+	l.h.mu.RLock()
+	for k, record := range l.session.records {
+		if k.kind != releasedRecord {
+			continue
+		}
+		if id, err := strconv.ParseUint(k.name, 10, 16); err == nil {
+			ids = append(ids, uint16(id))
+			l.flights[uint16(id)] = flight{record, packets.Pubcomp}
+		}
+	}
+	l.h.mu.RUnlock()
+	slices.SortFunc(ids, func(a, b uint16) int { return cmp.Compare(l.flights[a].id, l.flights[b].id) })
+	l.mu.Unlock()
+	for _, id := range ids {
+		if err := l.sendPubrel(id); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *link) send(ctx context.Context, d mstore.Delivery) error {
+	pk, err := decode(d)
+	if err != nil {
+		return l.discard(d.ID, err)
+	}
+	if !d.Expires.IsZero() && d.Expires.Before(time.Now()) {
+		return l.session.queue.Ack(d.ID)
+	}
+	pk.PacketID, pk.Origin, pk.FixedHeader.Dup = packetID(d.ID), fromQueue, d.Redelivered
+	f := flight{d.ID, packets.Puback}
+	if pk.FixedHeader.Qos == 2 {
+		f.awaits = packets.Pubrec
+	}
+	for !l.reserve(pk.PacketID, f) {
+		select {
+		case <-l.freed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	if err = l.client.WritePacket(pk); errors.Is(err, packets.ErrPacketTooLarge) {
+		// MQTT 5 has the server act as if it had been delivered.
+		l.mu.Lock()
+		delete(l.flights, pk.PacketID)
+		l.mu.Unlock()
+		return l.discard(d.ID, err)
+	}
+	return err
+}
+
+func (l *link) reserve(id uint16, f flight) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if _, taken := l.flights[id]; taken || len(l.flights) >= l.window {
+		return false
+	}
+	l.flights[id] = f
+	return true
+}
+
+func (l *link) discard(id mstore.ID, why error) error {
+	l.h.Log.Error("dropping a message that cannot be delivered", "client", l.client.ID, "error", why)
+	return l.session.queue.Ack(id)
+}
+
+func (l *link) sendPubrel(id uint16) error {
+	return l.client.WritePacket(packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Pubrel, Qos: 1}, PacketID: id})
+}
+
+// acknowledged takes a PUBACK, PUBREC or PUBCOMP.
+func (l *link) acknowledged(pk *packets.Packet) error {
+	accepted := pk.FixedHeader.Type == packets.Pubrec && pk.ReasonCode < packets.ErrUnspecifiedError.Code
+	if err := l.advance(pk.PacketID, pk.FixedHeader.Type, accepted); err != nil {
+		return err
+	}
+	if accepted {
+		_ = l.sendPubrel(pk.PacketID) // the next connection repeats it
+	}
+	return nil
+}
+
+func (l *link) advance(id uint16, answer byte, accepted bool) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.stopped {
+		return nil // its connection is closed, so no PUBREL gets out
+	}
+	f, ok := l.flights[id]
+	if !ok || f.awaits != answer {
+		return nil
+	}
+	if accepted {
+		l.flights[id] = flight{awaits: packets.Pubcomp}
+		return l.release(id, f.id)
+	}
+	delete(l.flights, id)
+	select {
+	case l.freed <- struct{}{}:
+	default:
+	}
+	if answer != packets.Pubcomp {
+		return l.session.queue.Ack(f.id)
+	}
+	l.h.mu.Lock()
+	defer l.h.mu.Unlock()
+	return l.h.forget(l.session.records, packetKey(releasedRecord, id))
+}
+
+// release swaps a QoS 2 message for a record of its packet id. That must be on
+// the disk before the PUBREL, after which the client would take the message anew.
+func (l *link) release(id uint16, message mstore.ID) error {
+	err := l.h.commit(func(c *change) error {
+		c.Ack(l.session.queue, message)
+		c.put(l.session, packetKey(releasedRecord, id), mstore.Message{})
+		return nil
+	})
+	if !errors.Is(err, mstore.ErrFull) {
+		return err
+	}
+	// A full store has to drain. The PUBREL is then repeated only until a restart.
+	return l.h.commit(func(c *change) error {
+		l.session.records[packetKey(releasedRecord, id)] = unwritten
+		c.Ack(l.session.queue, message)
+		return nil
+	})
+}

@@ -1,0 +1,252 @@
+package ketemqtt
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	mqtt "github.com/mochi-mqtt/server/v2"
+	"github.com/mochi-mqtt/server/v2/hooks/storage"
+	"github.com/mochi-mqtt/server/v2/packets"
+	"github.com/mochi-mqtt/server/v2/system"
+
+	"github.com/ketedb/kete/mstore"
+)
+
+// session is a persistent session. hook.mu guards all but queue.
+type session struct {
+	// queue has a random name, so that a client's next session need not wait
+	// for the last one to be deleted.
+	queue   *mstore.Queue
+	records table
+	saved   []byte       // the body of its client record
+	client  *mqtt.Client // the latest to have it, connected or not
+	window  int          // how many messages that client takes at a time
+	link    *link        // the latest connection that was established
+}
+
+var errSessionEnded = errors.New("the session has ended or was taken over")
+
+func isNotFound(err error) bool { return errors.Is(err, mstore.ErrNotFound) }
+
+func (h *hook) session(client string) *session {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return h.sessions[client]
+}
+
+// owned returns the session that cl has now, if any. The caller holds hook.mu.
+func (h *hook) owned(cl *mqtt.Client) *session {
+	if s := h.sessions[cl.ID]; s != nil && s.client == cl {
+		return s
+	}
+	return nil
+}
+
+func persistent(cl *mqtt.Client) bool {
+	if cl.Properties.ProtocolVersion == 5 {
+		return cl.Properties.Props.SessionExpiryInterval > 0
+	}
+	return !cl.Properties.Clean
+}
+
+// OnSessionEstablish comes before the CONNACK, which thus promises a stored session.
+func (h *hook) OnSessionEstablish(cl *mqtt.Client, _ packets.Packet) {
+	if err := h.establish(cl); err != nil {
+		h.report("store the session", cl.ID, err)
+		_ = h.server.SendConnack(cl, packets.ErrServerUnavailable, false, nil) // it is closed either way
+		cl.Stop(err)
+	}
+}
+
+func (h *hook) establish(cl *mqtt.Client) error {
+	previous, resumes := h.server.Clients.Get(cl.ID)
+	resumes = resumes && !cl.Properties.Clean && (previous.Properties.ProtocolVersion == 5 || !previous.Properties.Clean)
+	if !resumes {
+		if err := h.end(cl.ID, func(*session) bool { return true }); err != nil {
+			return err
+		}
+	}
+	h.mu.Lock()
+	s := h.sessions[cl.ID]
+	if s != nil {
+		s.adopt(cl)
+	}
+	h.mu.Unlock()
+	switch {
+	case s != nil:
+		// A full store must not lock out the consumer that would empty it.
+		if err := h.save(cl); !errors.Is(err, mstore.ErrFull) {
+			return err
+		}
+		return nil
+	case !persistent(cl):
+		return nil
+	case resumes:
+		return h.begin(cl, previous)
+	}
+	return h.begin(cl, nil)
+}
+
+// adopt takes flow control and aliases from mochi, which would apply them to
+// the copies that we discard.
+func (s *session) adopt(cl *mqtt.Client) {
+	s.client, s.window = cl, maxWindow
+	if limit := int(cl.Properties.Props.ReceiveMaximum); limit > 0 {
+		s.window = min(limit, maxWindow)
+	}
+	cl.Properties.Props.ReceiveMaximum, cl.Properties.Props.TopicAliasMaximum = 0, 0
+	cl.State.Inflight.ResetSendQuota(0)
+}
+
+// begin stores a new session, with what it inherits from one that was only in memory.
+func (h *hook) begin(cl, previous *mqtt.Client) error {
+	queue, err := h.engine.DeclareQueue(sessionPrefix+rand.Text(),
+		&mstore.QueueOptions{Attributes: map[string]string{"client": cl.ID}})
+	if err != nil {
+		return err
+	}
+	s := &session{queue: queue, records: table{}}
+	s.adopt(cl)
+	err = h.commit(func(c *change) (err error) {
+		if h.sessions[cl.ID] != nil {
+			return errSessionEnded
+		}
+		if s.saved, err = describe(cl); err != nil {
+			return err
+		}
+		h.sessions[cl.ID] = s
+		c.put(s, key{kind: clientRecord}, mstore.Message{Body: s.saved})
+		if previous == nil {
+			return nil
+		}
+		for _, sub := range previous.State.Subscriptions.GetAll() {
+			err = errors.Join(err, c.putSubscription(s, sub))
+		}
+		for _, pk := range previous.State.Inflight.GetAll(false) {
+			if pk.FixedHeader.Type == packets.Publish && pk.TopicName != "" {
+				err = errors.Join(err, c.enqueue(pk, queue))
+			}
+		}
+		return err
+	})
+	if err != nil {
+		h.report("end the session", cl.ID, h.end(cl.ID, func(found *session) bool { return found == s }))
+		h.report("end the session", cl.ID, queue.Delete(context.Background()))
+	}
+	return err
+}
+
+// describe returns what mochi needs of a client that is not connected.
+func describe(cl *mqtt.Client) ([]byte, error) {
+	return json.Marshal(storage.Client{
+		ID:              cl.ID,
+		Listener:        cl.Net.Listener,
+		Username:        cl.Properties.Username,
+		Clean:           cl.Properties.Clean,
+		ProtocolVersion: cl.Properties.ProtocolVersion,
+		Properties: storage.ClientProperties{
+			SessionExpiryInterval:     cl.Properties.Props.SessionExpiryInterval,
+			SessionExpiryIntervalFlag: cl.Properties.Props.SessionExpiryIntervalFlag,
+			User:                      cl.Properties.Props.User,
+		},
+	})
+}
+
+// save replaces the client record if it has changed. Most reconnections write nothing.
+func (h *hook) save(cl *mqtt.Client) error {
+	body, err := describe(cl)
+	if err != nil {
+		return err
+	}
+	var receipt *mstore.Receipt
+	h.mu.Lock()
+	if s := h.owned(cl); s != nil && !bytes.Equal(body, s.saved) {
+		c := h.newChange()
+		c.put(s, key{kind: clientRecord}, mstore.Message{Body: body})
+		if receipt, err = c.submit(); err == nil {
+			s.saved = body
+		}
+	}
+	h.mu.Unlock()
+	if receipt == nil {
+		return err
+	}
+	return receipt.Wait(context.Background())
+}
+
+// end frees all that a client's session holds, if it has one and due agrees.
+func (h *hook) end(client string, due func(*session) bool) error {
+	h.mu.Lock()
+	s := h.sessions[client]
+	if s == nil || !due(s) {
+		h.mu.Unlock()
+		return nil
+	}
+	delete(h.sessions, client)
+	c := h.newChange()
+	for k := range s.records {
+		c.remove(s.records, k)
+	}
+	receipt, err := c.submit()
+	h.mu.Unlock()
+	if err == nil {
+		err = receipt.Wait(context.Background())
+	}
+	if err != nil {
+		return err
+	}
+	return s.queue.Delete(context.Background())
+}
+
+// OnDisconnect is also how mochi shows us each client that it has restored.
+func (h *hook) OnDisconnect(cl *mqtt.Client, _ error, expire bool) {
+	h.mu.Lock()
+	if s := h.sessions[cl.ID]; s != nil && s.client == nil {
+		s.client = cl
+	}
+	h.mu.Unlock()
+	if l := h.linkOf(cl); l != nil {
+		l.stop()
+	}
+	if expire {
+		h.report("end the session", cl.ID, h.end(cl.ID, func(s *session) bool { return s.client == cl }))
+		return
+	}
+	h.report("store the session", cl.ID, h.save(cl)) // a DISCONNECT may set the expiry interval
+}
+
+func (h *hook) OnClientExpired(cl *mqtt.Client) {
+	ended := false
+	h.report("end the session", cl.ID, h.end(cl.ID, func(s *session) bool {
+		ended = s.client == cl
+		return ended
+	}))
+	if ended {
+		h.server.UnsubscribeClient(cl) // mochi would leave them to the next client of that id
+	}
+}
+
+// OnSysInfoTick drops the messages that have expired while they waited.
+func (h *hook) OnSysInfoTick(*system.Info) {
+	h.mu.RLock()
+	sessions := slices.Collect(maps.Values(h.sessions))
+	h.mu.RUnlock()
+	now := time.Now()
+	for _, s := range sessions {
+		for id, err := range s.queue.Expired(now) {
+			if err == nil {
+				err = s.queue.Ack(id)
+			}
+			if err != nil {
+				h.report("drop expired messages", s.queue.Options().Attributes["client"], err)
+				break
+			}
+		}
+	}
+}
