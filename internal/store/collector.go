@@ -24,13 +24,13 @@ type collector struct {
 	embedBytes      int64 // that the next checkpoint will copy into the index
 	sinceReview     int64 // bytes written or acknowledged
 	manifestBytes   int64
-	refusedBytes    int64 // of the last publish, while the quota has no room for it
-	unsavedBytes    int64 // index entries that failed checkpoints left in memory
-	unlogged, saved int64 // changes that skipped the journal, and those checkpointed
-	failure         error // of the last step
-	indexFailure    error // of the last checkpoint
-	stuck           map[uint32]bool
-	pinned          map[uint32]int // by cuts
+	refusedBytes    int64           // of the last publish, while the quota has no room for it
+	unsavedBytes    int64           // index entries that failed checkpoints left in memory
+	unlogged, saved int64           // changes that skipped the journal, and those checkpointed
+	failure         error           // of the last step
+	indexFailure    error           // of the last checkpoint
+	stuck           map[uint32]bool // files that damaged messages keep
+	pinned          map[uint32]int  // by cuts
 	measured        map[uint32]measurement
 	stuckBytes      int64 // dead, in stuck files
 	hiddenBytes     int64 // live, beyond what the ledger says
@@ -43,6 +43,7 @@ type collector struct {
 // shared is what a store counts for in its Env.
 type shared struct{ journal, manifests, spares int64 }
 
+// report brings the Env up to date. The caller holds mu.
 func (s *Store) report(now shared) {
 	was := s.collector.reported
 	s.env.reserve.Account(now.journal-was.journal, now.manifests-was.manifests)
@@ -96,6 +97,9 @@ func (s *Store) noteEmptied(file uint32) {
 // review starts upkeep if any is due, and holds publishers back if it is
 // overdue. It takes constant time. The caller holds mu.
 func (s *Store) review() {
+	if s.closed {
+		return // it no longer counts in its Env
+	}
 	c := &s.collector
 	c.sinceReview = 0
 	total, live := s.journal.Bytes(), s.state.Ledger.Total().Bytes+c.hiddenBytes
@@ -114,13 +118,13 @@ func (s *Store) review() {
 		c.refusedBytes = 0
 	}
 	due := c.checkpointDue || dead > s.loadPolicy().Allowance(live) || s.tight()
-	if due && !c.running && !c.backingOff && !s.closed && !s.env.Manual {
+	if due && !c.running && !c.backingOff && !s.env.Manual {
 		c.running = true
 		go s.tend()
 	}
 }
 
-// tight reports whether writes are being refused for lack of room.
+// tight reports whether writes are being refused for lack of room. It needs mu.
 func (s *Store) tight() bool { return s.collector.refusedBytes > 0 || s.env.reserve.Spent() }
 
 func (s *Store) beginUpkeep(ctx context.Context) error {

@@ -79,6 +79,7 @@ func (s *Store) Submit(ctx context.Context, b *Batch) (Ticket, error) {
 	}
 }
 
+// admit is one try of Submit. unlogged means that the batch skipped the journal.
 func (s *Store) admit(ctx context.Context, b *Batch) (ticket Ticket, unlogged bool, err error) {
 	if err := ctx.Err(); err != nil {
 		return Ticket{}, false, err
@@ -130,7 +131,7 @@ const (
 )
 
 // check waits for the pipeline, and then finds all that can refuse a batch but
-// a failing disk. It changes nothing. The caller holds mu.
+// a failing disk. It changes no queue. The caller holds mu.
 func (s *Store) check(ctx context.Context, b *Batch) (l load, err error) {
 	journalled := len(b.Acks) > 0 || slices.ContainsFunc(b.Publishes, func(p Publish) bool { return !p.Transient })
 	if journalled {

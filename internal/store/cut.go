@@ -82,7 +82,7 @@ func (c *Cut) unpin(n int) {
 			s.collector.checkpointDue = s.collector.checkpointDue || s.state.Ledger.File(file).Messages == 0
 		}
 	}
-	if c.files = c.files[n:]; n > 0 && !s.env.ReadOnly && !s.closed {
+	if c.files = c.files[n:]; n > 0 && !s.env.ReadOnly {
 		s.stir()
 		s.review()
 	}

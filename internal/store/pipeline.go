@@ -42,8 +42,8 @@ func inFlight(c *journal.Commit) bool {
 }
 
 // awaitPipeline returns once a write can be admitted. If paced it also waits,
-// once, for upkeep that has fallen behind. The caller holds mu,
-// which is released meanwhile.
+// once, for upkeep that has fallen behind. The caller holds mu, which is
+// released meanwhile.
 func (s *Store) awaitPipeline(ctx context.Context, paced bool) error {
 	for {
 		if err := s.writable(); err != nil {

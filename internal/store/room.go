@@ -59,7 +59,7 @@ func (s *Store) requireRoom(bytes int64) error {
 
 // recordIfRoom is record for commands that add no message. On a full disk they
 // skip the journal, so that no number of acks can use up the reserve, and the
-// result is nil: saveUnlogged then makes them durable.
+// result is nil: saveUnlogged then makes them durable. The caller holds mu.
 func (s *Store) recordIfRoom(stage *stage, sync bool) (*journal.Commit, error) {
 	if len(stage.commands) == 0 {
 		return nil, nil
@@ -109,8 +109,8 @@ func (s *Store) saveUnlogged(ctx context.Context) error {
 	return fmt.Errorf("%w: %w", fault.ErrIndeterminate, err)
 }
 
-// planForRoom is the plan while writes are refused. It frees less than is
-// worth it otherwise, and begins no copy that the disk cannot hold.
+// planForRoom is the plan while writes are refused. It takes gains that are
+// too small otherwise, and begins no copy that the disk cannot hold.
 func (s *Store) planForRoom(files []gc.File) gc.Plan {
 	policy, active := s.restPolicy(), files[len(files)-1]
 	policy.EndActive = active.Bytes-active.Live.Bytes >= min(s.fileSize/4, 256<<10)
@@ -131,12 +131,13 @@ func (s *Store) planForRoom(files []gc.File) gc.Plan {
 	}
 }
 
-// refill ends the refusal of publishes if the disk has room again.
+// refill ends the refusal of publishes if the disk has room again. It holds mu
+// throughout, so that it cannot outlast Close and the directory's lock.
 func (s *Store) refill() {
-	if s.env.reserve.Spent() && !s.env.ReadOnly {
-		s.mu.Lock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.env.reserve.Spent() && s.writable() == nil {
 		s.review()
-		s.mu.Unlock()
 		_ = s.env.reserve.Fill() // it stays spent otherwise
 	}
 }

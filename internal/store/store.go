@@ -9,8 +9,9 @@
 // A store has no goroutine of its own. Timers and publishers start its upkeep,
 // so a thousand idle stores cost nothing.
 //
-// Lock order: Store.upkeep, Cursor.mu, Store.mu, then the locks of the spool,
-// the journal and the index. Store.mu is not held while waiting for a group.
+// Lock order: Cursor.mu, Store.upkeep, Store.mu, then the locks of the spool,
+// the journal and the index. Nobody waits for a group under Store.mu, except to
+// start a new file and to rebuild the index.
 package store
 
 import (
