@@ -11,6 +11,7 @@ import (
 
 // Test for these with errors.Is; the errors that wrap them name the cause.
 // Every error of a write but ErrIndeterminate means that nothing was written.
+// Test for that one first: its cause may be another of these, such as ErrFull.
 var (
 	// ErrNotFound is a directory, destination or message that does not exist,
 	// or no longer does.
