@@ -21,6 +21,8 @@
 //
 //   - It handles a connection's packets one at a time, so one connection gets
 //     one publish for each sync. Throughput comes from many connections.
+//   - A subscriber that stays connected and stops reading holds up its
+//     publishers once the socket is full, until its keepalive ends.
 //   - Clean sessions and QoS 0 stay in its memory, under its limits. A QoS 0
 //     message may overtake a session's backlog.
 //   - It expires all messages, retained ones too, after

@@ -95,15 +95,15 @@ type client struct {
 	paho.Client
 	t     *testing.T
 	inbox chan paho.Message
-	lost  chan error
+	lost  chan struct{}
 }
 
 func (b *broker) connect(id string, clean bool, tweaks ...func(*paho.ClientOptions)) *client {
-	c := &client{t: b.t, inbox: make(chan paho.Message, 20000), lost: make(chan error, 1)}
+	c := &client{t: b.t, inbox: make(chan paho.Message, 20000), lost: make(chan struct{})}
 	opts := paho.NewClientOptions().AddBroker("tcp://" + b.address).SetClientID(id).SetCleanSession(clean).
 		SetAutoReconnect(false).SetProtocolVersion(4).
 		SetDefaultPublishHandler(func(_ paho.Client, m paho.Message) { c.inbox <- m }).
-		SetConnectionLostHandler(func(_ paho.Client, err error) { c.lost <- err })
+		SetConnectionLostHandler(func(paho.Client, error) { close(c.lost) })
 	for _, tweak := range tweaks {
 		tweak(opts)
 	}

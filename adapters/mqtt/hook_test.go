@@ -1,0 +1,181 @@
+package ketemqtt_test
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"log/slog"
+	"net"
+	"testing"
+	"time"
+
+	mqtt "github.com/mochi-mqtt/server/v2"
+	"github.com/mochi-mqtt/server/v2/hooks/auth"
+	"github.com/mochi-mqtt/server/v2/packets"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	ketemqtt "github.com/ketedb/kete/adapters/mqtt"
+	"github.com/ketedb/kete/mstore"
+)
+
+// These tests speak MQTT 5, which Paho's client does not. The broker's tests cover 3.1.1 and crashes.
+
+const patience = time.Minute
+
+// acl lets nobody read the topic "t/secret".
+type acl struct{ auth.AllowHook }
+
+func (*acl) OnACLCheck(_ *mqtt.Client, topic string, write bool) bool {
+	return write || topic != "t/secret"
+}
+
+type fixture struct {
+	t      *testing.T
+	server *mqtt.Server
+	engine *mstore.Engine
+}
+
+func start(t *testing.T) fixture {
+	t.Parallel()
+	log := slog.New(slog.DiscardHandler)
+	engine, err := mstore.Open(t.TempDir(), &mstore.Options{Logger: log})
+	require.NoError(t, err)
+	server, rules := mqtt.New(&mqtt.Options{Logger: log, InlineClient: true}), new(acl)
+	require.NoError(t, server.AddHook(rules, nil))
+	require.NoError(t, ketemqtt.Attach(server, engine, rules))
+	require.NoError(t, server.Serve())
+	t.Cleanup(func() {
+		assert.NoError(t, server.Close())
+		assert.NoError(t, engine.Close())
+	})
+	return fixture{t, server, engine}
+}
+
+func (f fixture) stored() (n int64) {
+	for _, q := range f.engine.Queues() {
+		n += q.Len()
+	}
+	return n
+}
+
+type client struct {
+	t    *testing.T
+	conn net.Conn
+	in   *bufio.Reader
+	done chan struct{}
+}
+
+// subscriber starts a persistent session that subscribes to "t/#".
+func (f fixture) subscriber(props packets.Properties) client {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(f.t, err)
+	defer listener.Close()
+	ours, err := net.Dial("tcp", listener.Addr().String())
+	require.NoError(f.t, err)
+	theirs, err := listener.Accept()
+	require.NoError(f.t, err)
+	require.NoError(f.t, ours.SetDeadline(time.Now().Add(patience)))
+	c := client{f.t, ours, bufio.NewReader(ours), make(chan struct{})}
+	go func() {
+		defer close(c.done)
+		_ = f.server.EstablishConnection("tcp", theirs) // it ends with EOF
+	}()
+	f.t.Cleanup(c.leave)
+	props.SessionExpiryIntervalFlag = true
+	c.send((*packets.Packet).ConnectEncode, packets.Packet{
+		FixedHeader: packets.FixedHeader{Type: packets.Connect}, Properties: props,
+		Connect: packets.ConnectParams{ProtocolName: []byte("MQTT"), ClientIdentifier: "sub", Keepalive: 600},
+	})
+	c.receive(packets.Connack)
+	c.send((*packets.Packet).SubscribeEncode, packets.Packet{
+		FixedHeader: packets.FixedHeader{Type: packets.Subscribe, Qos: 1}, PacketID: 1,
+		Filters:    packets.Subscriptions{{Filter: "t/#", Qos: 1}},
+		Properties: packets.Properties{SubscriptionIdentifier: []int{9}},
+	})
+	c.receive(packets.Suback)
+	return c
+}
+
+func (c client) leave() {
+	_ = c.conn.Close() // it may have left already
+	<-c.done
+}
+
+func (c client) send(encode func(*packets.Packet, *bytes.Buffer) error, pk packets.Packet) {
+	var buf bytes.Buffer
+	pk.ProtocolVersion, pk.Mods.AllowResponseInfo = 5, true
+	require.NoError(c.t, encode(&pk, &buf))
+	_, err := buf.WriteTo(c.conn)
+	require.NoError(c.t, err)
+}
+
+func (c client) receive(want byte) packets.Packet {
+	c.t.Helper()
+	pk := packets.Packet{ProtocolVersion: 5}
+	first, err := c.in.ReadByte()
+	require.NoError(c.t, err)
+	require.NoError(c.t, pk.FixedHeader.Decode(first))
+	require.Equal(c.t, want, pk.FixedHeader.Type)
+	n, _, err := packets.DecodeLength(c.in)
+	require.NoError(c.t, err)
+	body := make([]byte, n)
+	_, err = io.ReadFull(c.in, body)
+	require.NoError(c.t, err)
+	if want == packets.Publish {
+		require.NoError(c.t, pk.PublishDecode(body))
+	}
+	return pk
+}
+
+func (f fixture) publish(topic string, props packets.Properties) {
+	require.NoError(f.t, f.server.InjectPacket(f.server.NewClient(nil, "local", "pub", true), packets.Packet{
+		FixedHeader: packets.FixedHeader{Type: packets.Publish, Qos: 1},
+		PacketID:    1, TopicName: topic, Payload: []byte("x"), Properties: props,
+	}))
+}
+
+func TestPropertiesAndAccessControl(t *testing.T) {
+	f := start(t)
+	sub := f.subscriber(packets.Properties{SessionExpiryInterval: 600, TopicAliasMaximum: 8})
+	props := packets.Properties{
+		ContentType: "text/plain", ResponseTopic: "reply", CorrelationData: []byte{0, 1},
+		User: []packets.UserProperty{{Key: "k", Val: "v"}},
+	}
+	f.publish("t/secret", props)
+	f.publish("t/open", props)
+
+	pk := sub.receive(packets.Publish)
+	require.Equal(t, "t/open", pk.TopicName)
+	props.SubscriptionIdentifier = []int{9}
+	props.MessageExpiryInterval = pk.Properties.MessageExpiryInterval
+	require.Equal(t, props, pk.Properties)
+}
+
+func TestReceiveMaximumHoldsMessagesBack(t *testing.T) {
+	f := start(t)
+	sub := f.subscriber(packets.Properties{SessionExpiryInterval: 600, ReceiveMaximum: 1})
+	f.publish("t/1", packets.Properties{})
+	first := sub.receive(packets.Publish)
+	f.publish("t/2", packets.Properties{})
+	sub.send((*packets.Packet).PingreqEncode, packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Pingreq}})
+	sub.receive(packets.Pingresp)
+	sub.send((*packets.Packet).PubackEncode, packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Puback}, PacketID: first.PacketID})
+	require.Equal(t, "t/2", sub.receive(packets.Publish).TopicName)
+}
+
+func TestExpiredSessionIsFreed(t *testing.T) {
+	f := start(t)
+	f.subscriber(packets.Properties{SessionExpiryInterval: 1}).leave()
+	f.publish("t/1", packets.Properties{})
+	require.Eventually(t, func() bool { return len(f.engine.Queues()) == 1 && f.stored() == 0 }, patience, 20*time.Millisecond)
+}
+
+func TestExpiredMessageIsFreed(t *testing.T) {
+	f := start(t)
+	f.subscriber(packets.Properties{SessionExpiryInterval: 600}).leave()
+	f.publish("t/kept", packets.Properties{})
+	want := f.stored()
+	f.publish("t/brief", packets.Properties{MessageExpiryInterval: 1})
+	require.Eventually(t, func() bool { return f.stored() == want }, patience, 20*time.Millisecond)
+}
