@@ -185,14 +185,10 @@ func (sys *system) readIntent(id uint64) (*intent.Batch, error) {
 
 // redo finishes a decided batch, as far as its stores allow. The caller shares
 // the gate and holds r.mu.
-func (e *Engine) redo(r *record) error {
-	stored, err := e.systemStore().readIntent(r.id)
-	if err != nil {
-		return err
-	}
+func (e *Engine) redo(r *record, stored *intent.Batch) error {
 	b, heldUp := e.batchOf(stored, r.recovered)
 	if err := b.split(); err != nil {
-		return err
+		return e.conclude(r, partTickets{err: err})
 	}
 	for _, p := range b.parts {
 		if p.member.hasMark(b.producer, b.sequence) {
@@ -246,7 +242,11 @@ func (e *Engine) redoAll() {
 	for _, r := range e.intents.records() {
 		r.mu.Lock()
 		if r.decided && !r.ended && e.writable() == nil {
-			_ = e.redo(r) // conclude has dealt with it
+			if stored, err := e.systemStore().readIntent(r.id); err != nil {
+				e.leaveOpen(r, err)
+			} else {
+				_ = e.redo(r, stored) // conclude has dealt with it
+			}
 		}
 		r.mu.Unlock()
 	}

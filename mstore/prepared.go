@@ -124,7 +124,7 @@ func (e *Engine) commit(ctx context.Context, xid string) error {
 			r.decided = true
 			e.intents.mu.Unlock()
 		}
-		return e.redo(r)
+		return e.redo(r, stored)
 	})
 }
 

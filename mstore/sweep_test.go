@@ -317,6 +317,19 @@ func TestAnErrorAtAnyOperationKeepsWhatWasConfirmed(t *testing.T) {
 	t.Logf("%d errors, %d crash states", s.errors, s.states)
 }
 
+func TestAnErrorAfterTheDecisionToCommitIsIndeterminate(t *testing.T) {
+	for skipped := range 4 {
+		require.NoError(t, newSweep(0, 1, 0).failOnce(func(op simfs.Op) simfs.Fault {
+			if op.Kind == simfs.Read && strings.Contains(op.Path, "system/journal/0000000002.log") {
+				if skipped--; skipped == -1 {
+					return simfs.Fail
+				}
+			}
+			return simfs.Proceed
+		}))
+	}
+}
+
 func TestTheSweepNoticesEachMissingSync(t *testing.T) {
 	is := func(kind simfs.Kind, pattern string) func(simfs.Op) bool {
 		return func(op simfs.Op) bool {

@@ -106,6 +106,9 @@ func (s *Store) admit(ctx context.Context, b *Batch) (ticket Ticket, unlogged bo
 		commit, err = s.record(stage, sync, reserve.Working)
 	case load.journal > 0:
 		commit, err = s.record(stage, sync, noReserve)
+	case len(stage.commands) == 0 && b.Decided && slices.ContainsFunc(b.Acks, func(a Ack) bool { return !a.Queue.state.Definition.Transient }):
+		// A plain Ack has been quicker, and is confirmed in the batch's place.
+		commit, unlogged = s.journal.Barrier(sync), s.collector.unlogged > s.collector.saved
 	default:
 		commit, err = s.recordIfRoom(stage, sync)
 		unlogged = err == nil && commit == nil && len(stage.commands) > 0
