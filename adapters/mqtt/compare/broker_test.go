@@ -49,7 +49,7 @@ func serve(b *testing.B, store string) (address string) {
 	dir, log := b.TempDir(), slog.New(slog.DiscardHandler)
 	server := mqtt.New(&mqtt.Options{Logger: log})
 	server.Options.Capabilities.MaximumInflight = math.MaxUint16
-	server.Options.Capabilities.MaximumClientWritesPending = math.MaxUint16
+	server.Options.Capabilities.MaximumClientWritesPending = int32(b.N)
 	everyone := new(auth.AllowHook)
 	require.NoError(b, server.AddHook(everyone, nil))
 	switch store {
