@@ -51,8 +51,7 @@ func newBroker(t *testing.T, args ...string) *broker {
 
 func (b *broker) start() {
 	b.cmd = exec.Command(os.Args[0], append([]string{"--data", b.dir, "--listen", "127.0.0.1:0"}, b.args...)...)
-	// mochi's listener and its shutdown have races of their own, which must not change the exit code.
-	b.cmd.Env = append(os.Environ(), childEnv+"=1", "GORACE=exitcode=0 atexit_sleep_ms=0")
+	b.cmd.Env = append(os.Environ(), childEnv+"=1", "GORACE=atexit_sleep_ms=0")
 	b.cmd.Stderr = b.t.Output()
 	_, err := b.cmd.StdinPipe()
 	require.NoError(b.t, err)
