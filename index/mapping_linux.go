@@ -8,15 +8,11 @@ import (
 )
 
 // trimMapping takes the file's pages out of the process's resident set; they
-// stay in the page cache. It also restores the read-ahead that bbolt turns off,
-// without which a cold queue costs a seek a page. Both are only advice.
+// stay in the page cache. It is only advice.
 //
 // The mapping cannot move while tx is open.
 func trimMapping(tx *bbolt.Tx) {
-	start, length := tx.DB().Info().Data, mappedBytes(tx.DB())
-	for _, advice := range [...]uintptr{unix.MADV_DONTNEED, unix.MADV_NORMAL} {
-		_, _, _ = unix.Syscall(unix.SYS_MADVISE, start, length, advice)
-	}
+	_, _, _ = unix.Syscall(unix.SYS_MADVISE, tx.DB().Info().Data, mappedBytes(tx.DB()), unix.MADV_DONTNEED)
 }
 
 // mappedBytes reads a field that bbolt does not export, or returns zero. The

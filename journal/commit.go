@@ -121,9 +121,6 @@ func (j *Journal) flushOpen() (more bool) {
 	if j.open != nil {
 		j.pacing.expected += j.open.waiters.Load()
 	}
-	if took < time.Duration(j.pacing.expected)*patiencePerWaiter {
-		j.pacing = pacing{}
-	}
 	more = j.open != nil && j.open.wanted.Load()
 	j.flushing = more
 	c.ended.Store(true)
@@ -138,12 +135,7 @@ type pacing struct {
 	patience time.Duration
 }
 
-const (
-	maxPatience = 250 * time.Microsecond
-	// patiencePerWaiter is about three times what a producer takes to come back.
-	// A flush that is quicker than that does better to overlap with them.
-	patiencePerWaiter = 3 * time.Microsecond
-)
+const maxPatience = 250 * time.Microsecond
 
 // gather gives the producers that the last flush woke a moment to join this
 // one. Without it they fall into two cohorts that take turns, and each sync

@@ -17,6 +17,9 @@ type Window struct {
 	data   []byte
 }
 
+// Reset empties the window and keeps its memory, for use with any journal.
+func (w *Window) Reset() { w.file = nil }
+
 func (w *Window) holds(at Location) bool {
 	return w.file != nil && w.file.number == at.File && int64(at.Offset) >= w.offset &&
 		int64(at.Offset)+int64(at.Size) <= w.offset+int64(len(w.data))

@@ -115,8 +115,9 @@ func (b *Batch) grow(n int) error {
 	return nil
 }
 
-// Ack adds acknowledgements. If one of the ids is not pending when the batch
-// is committed, the whole batch fails with ErrConflict.
+// Ack adds acknowledgements, also of messages whose confirmation is under way.
+// If one of the ids is not pending when the batch is committed, the whole batch
+// fails with ErrConflict.
 func (b *Batch) Ack(q *Queue, ids ...ID) {
 	if b.err == nil {
 		b.err = q.destination().belongsTo(b.engine)
@@ -134,8 +135,8 @@ func (b *Batch) Ack(q *Queue, ids ...ID) {
 	}
 }
 
-// Commit applies the batch and returns once it is confirmed. ctx bounds only
-// the wait to be admitted.
+// Commit applies the batch, which may be empty, and returns once it is
+// confirmed. ctx bounds only the wait to be admitted.
 func (b *Batch) Commit(ctx context.Context) error {
 	defer b.reset()
 	ticket, err := b.submit(ctx)

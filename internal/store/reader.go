@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/ketedb/kete/internal/command"
@@ -15,8 +16,8 @@ import (
 // reader reads messages for one consumer, and reads ahead while they lie
 // close together.
 type reader struct {
-	window   journal.Window
-	ahead    int64 // counted against the budget
+	window   *journal.Window // while ahead is not zero
+	ahead    int64           // counted against the budget
 	previous journal.Location
 	command  command.Command
 }
@@ -28,10 +29,15 @@ const (
 	nearby = 8 << 10
 )
 
+// windows spare a consumer that keeps up an allocation for each few messages.
+var windows = sync.Pool{New: func() any { return &journal.Window{} }}
+
 func (r *reader) release(env *Env) {
 	if r.ahead > 0 {
 		env.readAhead.Add(-r.ahead)
-		r.window, r.ahead = journal.Window{}, 0
+		r.window.Reset()
+		windows.Put(r.window)
+		r.window, r.ahead = nil, 0
 	}
 	r.previous = journal.Location{}
 }
@@ -121,7 +127,7 @@ func (r *reader) readRecord(q *Queue, p *place, ahead bool) (record journal.Reco
 	case at.Size == 0:
 		err = s.damage(at, "no record of the message was found")
 	case ahead:
-		record, err = s.journal.ReadAhead(at, &r.window, int(r.ahead))
+		record, err = s.journal.ReadAhead(at, r.window, int(r.ahead))
 	default:
 		record, err = s.journal.Read(at)
 	}
@@ -154,7 +160,9 @@ func (r *reader) readsAhead(env *Env, at journal.Location) bool {
 	r.previous = at
 	if sequential && r.ahead < maxAhead {
 		if env.readAhead.Add(minAhead) <= env.budget/budgetPerReadAhead {
-			r.ahead += minAhead
+			if r.ahead += minAhead; r.window == nil {
+				r.window = windows.Get().(*journal.Window)
+			}
 		} else {
 			env.readAhead.Add(-minAhead)
 		}
