@@ -117,7 +117,7 @@ func (j *Journal) flushOpen() (more bool) {
 		j.failure = err
 	}
 	c.data, c.frames, c.file, c.err = nil, nil, nil, err
-	j.pacing = pacing{expected: c.waiters.Load(), patience: min(took, maxPatience)}
+	j.pacing = pacing{expected: c.waiters.Load(), patience: min(took/2, maxPatience)}
 	if j.open != nil {
 		j.pacing.expected += j.open.waiters.Load()
 	}
@@ -142,6 +142,7 @@ const maxPatience = 250 * time.Microsecond
 // serves half of them. The caller holds mu.
 func (j *Journal) gather() {
 	c, pacing := j.open, j.pacing
+	pacing.expected -= pacing.expected / 8 // the last few are often on a core that is slow to wake
 	if pacing.expected < 2 || c.waiters.Load() >= pacing.expected || !c.sync {
 		return
 	}
