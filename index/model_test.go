@@ -3,6 +3,7 @@ package index
 import (
 	"bytes"
 	"errors"
+	"flag"
 	"maps"
 	"math"
 	"os"
@@ -224,4 +225,12 @@ func (m *machine) drain(t *rapid.T) {
 		require.Zero(t, tx.Bucket(bodiesBucket).Stats().KeyN)
 		return nil
 	}))
+}
+
+// TestMain makes every run the same, unless -rapid.seed says otherwise.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	m.Run()
 }

@@ -36,6 +36,13 @@ func benchQueue(b *testing.B, dir string, options *mstore.Options) (*mstore.Engi
 // The three loads take turns, so that the ratios hold on a noisy machine. The
 // bare loop overwrites a written file, which is the disk's best case.
 func BenchmarkDurable(b *testing.B) {
+	b.Run("backlog-grows", func(b *testing.B) { benchDurable(b, false) })
+	b.Run("files-reused", func(b *testing.B) { benchDurable(b, true) })
+}
+
+// benchDurable with purge empties the queues between turns, as consumers that
+// keep up would, so that the journal writes over collected files.
+func benchDurable(b *testing.B, purge bool) {
 	const turn, fileBytes = 500, 32 << 20
 	body := noise(1024)
 	bare, err := vfs.OS{}.Create(filepath.Join(b.TempDir(), "bare"))
@@ -59,7 +66,11 @@ func BenchmarkDurable(b *testing.B) {
 			})
 		}
 		all.Wait()
-		return time.Since(began)
+		took := time.Since(began)
+		if purge {
+			require.NoError(b, errorOf(queue.Purge(b.Context())))
+		}
+		return took
 	}
 	write := func(group []byte) time.Duration {
 		began := time.Now()

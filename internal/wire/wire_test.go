@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"flag"
 	"math"
 	"testing"
 
@@ -61,4 +62,12 @@ func TestEvenExtensionsAreKeptAndOddOnesRefused(t *testing.T) {
 
 func TestSumIsCRC32CAndContinues(t *testing.T) {
 	require.EqualValues(t, uint32(0xE3069283), Sum(Sum(0, []byte("1234")), []byte("56789")))
+}
+
+// TestMain makes every run the same, unless -rapid.seed says otherwise.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	m.Run()
 }
