@@ -60,6 +60,22 @@ func (r *replay) damageAt(at location) *Damage {
 	return &r.Damage[len(r.Damage)-1]
 }
 
+// markEmptied finds losses that leave no bad byte behind, where no index tells
+// of them. A broker writes a record at each start and fills its files in order.
+func (r *replay) markEmptied() {
+	if r.Indexed {
+		return
+	}
+	if len(r.Files) == 0 {
+		r.Damage = append(r.Damage, Damage{File: indexName, Reason: "there is no journal file beside it"})
+	}
+	for _, f := range r.Files {
+		if f.Size == 0 && (r.last.File == 0 || f.Number < int(r.last.File)) {
+			r.Damage = append(r.Damage, Damage{File: f.Name, Reason: "the file is empty, and must have had records"})
+		}
+	}
+}
+
 // dropUnreadable turns the pending messages that cannot be read into damage.
 func (r *replay) dropUnreadable(deep bool) error {
 	for _, m := range r.pending {

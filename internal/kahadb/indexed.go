@@ -72,6 +72,9 @@ func (r *replay) list(ix *dbdata.Index) ([]listing, error) {
 			l.entries = append(l.entries, listed{e.Sequence, m})
 		})
 		if err == nil {
+			err = r.checkName(&l)
+		}
+		if err == nil {
 			l.subscriptions, err = ix.Subscriptions(&d)
 		}
 		for _, s := range l.subscriptions {
@@ -86,6 +89,25 @@ func (r *replay) list(ix *dbdata.Index) ([]listing, error) {
 		listings = append(listings, l)
 	}
 	return listings, nil
+}
+
+// checkName compares a destination's name with the journal's, because db.data
+// has no checksums. Other faults of the records are left to dropUnreadable.
+func (r *replay) checkName(l *listing) error {
+	for _, e := range l.entries {
+		if !e.suspect || r.file(e.at.File) == nil {
+			continue
+		}
+		c, err := r.journal.command(r.Store, e.message)
+		if err != nil {
+			continue
+		}
+		if c.Destination != l.name {
+			return fmt.Errorf("the journal has its messages in %s", addressOf(c.Destination, ""))
+		}
+		break
+	}
+	return nil
 }
 
 // outruns reports whether the journal has a pending message that is newer than

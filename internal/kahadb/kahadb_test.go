@@ -1,6 +1,7 @@
 package kahadb
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"math/rand/v2"
@@ -111,6 +112,48 @@ func TestOnlyAnUnfinishedLastWriteIsTorn(t *testing.T) {
 		last := mustOpen(t, dir).Stores[0].Files[3]
 		fixture.Edit(t, filepath.Join(dir, last.Name), func(b []byte) []byte { return harm(b, last.Written) })
 		assert.False(t, mustOpen(t, dir).Sound(), name)
+	}
+}
+
+func TestAnEmptiedJournalIsDamageAfterACrash(t *testing.T) {
+	const store = "queue#3a#2f#2fshop.right"
+	empty := func(path string) error { return os.WriteFile(path, nil, 0o644) }
+	for _, c := range []struct {
+		fixture, file string
+		harm          func(string) error
+		sound         bool
+	}{
+		{"killed", "db-2.log", empty, false},
+		{"killed", "db-5.log", empty, true}, // made just before the crash
+		{"mkahadb-killed", store + "/db-1.log", empty, false},
+		{"mkahadb-killed", store + "/db-1.log", os.Remove, false},
+		{"mkahadb-killed", coordinatorName + "/db-1.log", empty, false},
+	} {
+		dir := fixture.Unpack(t, c.fixture)
+		require.NoError(t, c.harm(filepath.Join(dir, c.file)))
+		assert.Equal(t, c.sound, mustOpen(t, dir).Sound(), c.file)
+	}
+}
+
+func TestAChangedNameInTheIndexMovesAndLosesNothing(t *testing.T) {
+	for name, key := range map[string]string{"transactions": "shop.in.rolledback", "topics": "shop.holes:s-holes"} {
+		dir := fixture.Unpack(t, name)
+		want, path := backlogs(mustOpen(t, dir)), filepath.Join(dir, indexName)
+		index, err := os.ReadFile(path)
+		require.NoError(t, err)
+		noticed := false
+		for at := range index {
+			if !bytes.HasPrefix(index[at:], []byte(key)) {
+				continue
+			}
+			harmed := slices.Clone(index)
+			harmed[at+1] ^= 1
+			require.NoError(t, os.WriteFile(path, harmed, 0o644))
+			d := mustOpen(t, dir)
+			assert.Equal(t, want, backlogs(d), "%s at %d", key, at)
+			noticed = noticed || !d.Sound()
+		}
+		assert.True(t, noticed, key)
 	}
 }
 

@@ -79,6 +79,7 @@ func (r *replay) load(decided map[string]bool, deep bool) error {
 		r.settle(decided)
 	}
 	r.markTorn()
+	r.markEmptied()
 	r.gather()
 	if err := r.dropUnreadable(deep); err != nil {
 		return err

@@ -169,14 +169,18 @@ func (ix *Index) Subscriptions(d *Destination) (map[string]*Subscription, error)
 		command, err := dblog.DecodeAs(dblog.Subscribe, r.Delimited())
 		if err != nil {
 			r.Fail("%w", err)
+		} else if command.Key != key {
+			r.Fail("subscription %q is filed as %q", command.Key, key)
 		}
 		found[key] = &Subscription{Command: command}
 	})
 	if err != nil {
 		return nil, err
 	}
-	return found, ix.pages.walkList(d.pending, func(r *javaio.Reader) {
-		s := found[text(r)]
+	strays := map[int]string{} // keys of backlogs without a subscription, by length
+	err = ix.pages.walkList(d.pending, func(r *javaio.Reader) {
+		key := text(r)
+		s := found[key]
 		for n := r.Int32(); n > 0 && r.Err == nil; n-- {
 			several, first := r.Bool(), r.Int64()
 			last := first
@@ -185,7 +189,19 @@ func (ix *Index) Subscriptions(d *Destination) (map[string]*Subscription, error)
 			}
 			if s != nil {
 				s.Pending = append(s.Pending, Range{first, last})
+			} else {
+				strays[len(key)] = key
 			}
 		}
 	})
+	if err != nil {
+		return nil, err
+	}
+	// A stray alone may be a leftover. One that fits a subscription without a backlog is a damaged key.
+	for key, s := range found {
+		if stray, ok := strays[len(key)]; ok && s.Pending == nil {
+			return nil, fmt.Errorf("a backlog is filed under %q, which is no subscription", stray)
+		}
+	}
+	return found, nil
 }
