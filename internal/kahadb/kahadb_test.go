@@ -50,7 +50,7 @@ func TestReplayAgreesWithTheIndex(t *testing.T) {
 			assert.Equal(t, backlogs(indexed), backlogs(replayed), name)
 			continue
 		}
-		assert.NotEmpty(t, replayed.Stores[0].UpperBound)
+		assert.Contains(t, replayed.Stores[0].UpperBound, "a lost file cannot be told")
 		more := backlogs(replayed)
 		for address, ids := range backlogs(indexed) {
 			assert.Subset(t, more[address], ids)

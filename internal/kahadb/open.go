@@ -98,8 +98,10 @@ func (s *Store) whyInexact() string {
 		return ""
 	}
 	var causes []string
+	effect := "what was consumed or removed may have come back"
 	if last := s.Files[len(s.Files)-1].Number; last != len(s.Files) {
 		causes = append(causes, fmt.Sprintf("the journal has only %d of its %d files left", len(s.Files), last))
+		effect += ", and a lost file cannot be told from one that was cleaned up"
 	}
 	if slices.ContainsFunc(s.Damage, func(d Damage) bool { return !d.Torn && d.File != indexName }) {
 		causes = append(causes, "the journal is damaged")
@@ -107,7 +109,7 @@ func (s *Store) whyInexact() string {
 	if causes == nil {
 		return ""
 	}
-	return s.NotIndexed + " and " + strings.Join(causes, " and ") + ", so what was consumed or removed may have come back"
+	return s.NotIndexed + " and " + strings.Join(causes, " and ") + ", so " + effect
 }
 
 // Sound reports whether there is no damage, other than a torn last write.
