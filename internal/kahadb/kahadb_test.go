@@ -174,6 +174,17 @@ func TestLocalTransactionsStayUndecidedWithoutTheirCoordinator(t *testing.T) {
 	assert.Len(t, mustOpen(t, dir).Prepared, 2)
 }
 
+func TestTheParentOfSeveralDirectoriesIsRefused(t *testing.T) {
+	for _, other := range []string{"topics", "mkahadb"} {
+		parent := t.TempDir()
+		require.NoError(t, os.CopyFS(filepath.Join(parent, "kahadb"), os.DirFS(fixture.Unpack(t, "topics"))))
+		mustOpen(t, parent)
+		require.NoError(t, os.CopyFS(filepath.Join(parent, "other"), os.DirFS(fixture.Unpack(t, other))))
+		_, err := Open(t.Context(), parent, nil)
+		assert.ErrorContains(t, err, "several KahaDB directories", other)
+	}
+}
+
 func TestOpenReportsProgressAndStopsWithItsContext(t *testing.T) {
 	dir := fixture.Unpack(t, "dlq-pinned")
 	var left int64 = -1

@@ -84,6 +84,9 @@ func locate(dir string) (*Directory, error) {
 	if len(d.Stores) == 0 {
 		return nil, fmt.Errorf("%w: %s is not a KahaDB directory: neither it nor a folder in it has a db-N.log", fault.ErrInvalid, dir)
 	}
+	if err := d.checkSingle(entries); err != nil {
+		return nil, err
+	}
 	slices.SortFunc(d.Stores, func(a, b *Store) int { return cmp.Compare(a.Name, b.Name) })
 	for _, s := range d.Stores {
 		if err := s.listFiles(); err != nil {
@@ -91,6 +94,26 @@ func locate(dir string) (*Directory, error) {
 		}
 	}
 	return d, d.checkUnlocked()
+}
+
+// checkSingle refuses the parent of several brokers' directories. Taken for
+// mKahaDB, a backup there would double each message and an mKahaDB would be missed.
+func (d *Directory) checkSingle(entries []fs.DirEntry) error {
+	if !d.Multi || isDir(filepath.Join(d.Path, coordinatorName)) {
+		return nil
+	}
+	var whole []string
+	for _, e := range entries {
+		path := filepath.Join(d.Path, e.Name())
+		_, err := os.Stat(filepath.Join(path, "lock")) // mKahaDB locks only the top
+		if err == nil && looksLikeStore(path) || isDir(filepath.Join(path, coordinatorName)) {
+			whole = append(whole, e.Name())
+		}
+	}
+	if len(whole) > 1 {
+		return fmt.Errorf("%w: %s holds several KahaDB directories, %q: name one of them", fault.ErrInvalid, d.Path, whole)
+	}
+	return nil
 }
 
 func (s *Store) listFiles() error {
