@@ -15,7 +15,8 @@
 //
 // A full store refuses new sessions and subscriptions, and lets the others
 // drain. A PUBREL sent while it is full is not repeated after a restart, so a
-// subscriber that missed it may never release that QoS 2 message.
+// subscriber that missed it may never release that QoS 2 message. The same
+// goes for one that expires while its subscriber is away and owes the PUBREC.
 //
 // # What mochi limits
 //
@@ -29,6 +30,11 @@
 //     Capabilities.MaximumMessageExpiryInterval: a day, unless that is set to 0.
 //   - A restart begins each session's expiry interval anew, and sends no will
 //     for the connections that a crash ended.
+//   - A delayed will misses the persistent subscribers if its own session expires
+//     before it is sent. Keep the delay seconds below the session's expiry interval.
+//   - After a restart, a session has no remote address until its client connects.
+//     Access rules that go by the address do not match it meanwhile, and what
+//     they then deny is not stored for it.
 //   - Server.Publish returns nil even if the message could not be stored. The
 //     failure is logged.
 //   - It cannot be told to skip a subscriber, so the hook discards mochi's own

@@ -36,14 +36,19 @@ type fixture struct {
 	engine *mstore.Engine
 }
 
-func start(t *testing.T) fixture {
+func start(t *testing.T) fixture { return startWith(t, mstore.StoreOptions{}) }
+
+func startWith(t *testing.T, store mstore.StoreOptions, after ...mqtt.Hook) fixture {
 	t.Parallel()
 	log := slog.New(slog.DiscardHandler)
-	engine, err := mstore.Open(t.TempDir(), &mstore.Options{Logger: log})
+	engine, err := mstore.Open(t.TempDir(), &mstore.Options{Logger: log, Store: store})
 	require.NoError(t, err)
 	server, rules := mqtt.New(&mqtt.Options{Logger: log, InlineClient: true}), new(acl)
 	require.NoError(t, server.AddHook(rules, nil))
 	require.NoError(t, ketemqtt.Attach(server, engine, rules))
+	for _, h := range after {
+		require.NoError(t, server.AddHook(h, nil))
+	}
 	require.NoError(t, server.Serve())
 	t.Cleanup(func() {
 		assert.NoError(t, server.Close())
@@ -66,8 +71,8 @@ type client struct {
 	done chan struct{}
 }
 
-// subscriber starts a persistent session that subscribes to "t/#".
-func (f fixture) subscriber(props packets.Properties) client {
+// connect returns the CONNACK too.
+func (f fixture) connect(params packets.ConnectParams, props packets.Properties) (client, packets.Packet) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(f.t, err)
 	defer listener.Close()
@@ -82,15 +87,20 @@ func (f fixture) subscriber(props packets.Properties) client {
 		_ = f.server.EstablishConnection("tcp", theirs) // it ends with EOF
 	}()
 	f.t.Cleanup(c.leave)
-	props.SessionExpiryIntervalFlag = true
+	props.SessionExpiryIntervalFlag = props.SessionExpiryInterval > 0
+	params.ProtocolName, params.Keepalive = []byte("MQTT"), 600
 	c.send((*packets.Packet).ConnectEncode, packets.Packet{
-		FixedHeader: packets.FixedHeader{Type: packets.Connect}, Properties: props,
-		Connect: packets.ConnectParams{ProtocolName: []byte("MQTT"), ClientIdentifier: "sub", Keepalive: 600},
+		FixedHeader: packets.FixedHeader{Type: packets.Connect}, Properties: props, Connect: params,
 	})
-	c.receive(packets.Connack)
+	return c, c.receive(packets.Connack)
+}
+
+// subscriber starts a persistent session that subscribes to "t/#".
+func (f fixture) subscriber(props packets.Properties) client {
+	c, _ := f.connect(packets.ConnectParams{ClientIdentifier: "sub"}, props)
 	c.send((*packets.Packet).SubscribeEncode, packets.Packet{
 		FixedHeader: packets.FixedHeader{Type: packets.Subscribe, Qos: 1}, PacketID: 1,
-		Filters:    packets.Subscriptions{{Filter: "t/#", Qos: 1}},
+		Filters:    packets.Subscriptions{{Filter: "t/#", Qos: 2}},
 		Properties: packets.Properties{SubscriptionIdentifier: []int{9}},
 	})
 	c.receive(packets.Suback)
@@ -122,8 +132,11 @@ func (c client) receive(want byte) packets.Packet {
 	body := make([]byte, n)
 	_, err = io.ReadFull(c.in, body)
 	require.NoError(c.t, err)
-	if want == packets.Publish {
+	switch want {
+	case packets.Publish:
 		require.NoError(c.t, pk.PublishDecode(body))
+	case packets.Connack:
+		require.NoError(c.t, pk.ConnackDecode(body))
 	}
 	return pk
 }

@@ -183,10 +183,17 @@ func (l *link) acknowledged(pk *packets.Packet) error {
 	if err := l.advance(pk.PacketID, pk.FixedHeader.Type, accepted); err != nil {
 		return err
 	}
-	if accepted {
+	// A PUBREC may precede the repeat of its message, which a client would take anew after a PUBREL.
+	if accepted && l.awaits(pk.PacketID) == packets.Pubcomp {
 		_ = l.sendPubrel(pk.PacketID) // the next connection repeats it
 	}
 	return nil
+}
+
+func (l *link) awaits(id uint16) byte {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.flights[id].awaits
 }
 
 func (l *link) advance(id uint16, answer byte, accepted bool) error {

@@ -57,6 +57,10 @@ func persistent(cl *mqtt.Client) bool {
 
 // OnSessionEstablish comes before the CONNACK, which thus promises a stored session.
 func (h *hook) OnSessionEstablish(cl *mqtt.Client, _ packets.Packet) {
+	if !persistent(cl) {
+		// A will is due when its session ends. mochi would wait, and then not call OnWillSent.
+		cl.Properties.Will.WillDelayInterval = 0
+	}
 	if err := h.establish(cl); err != nil {
 		h.report("store the session", cl.ID, err)
 		_ = h.server.SendConnack(cl, packets.ErrServerUnavailable, false, nil) // it is closed either way
@@ -65,11 +69,21 @@ func (h *hook) OnSessionEstablish(cl *mqtt.Client, _ packets.Packet) {
 }
 
 func (h *hook) establish(cl *mqtt.Client) error {
-	previous, resumes := h.server.Clients.Get(cl.ID)
-	resumes = resumes && !cl.Properties.Clean && (previous.Properties.ProtocolVersion == 5 || !previous.Properties.Clean)
+	previous, known := h.server.Clients.Get(cl.ID)
+	if known && previous.Closed() && persistent(previous) && h.session(cl.ID) == nil {
+		// mochi keeps a client that we refused, and would tell this one that its session is present.
+		h.server.UnsubscribeClient(previous)
+		previous.ClearInflights()
+		h.server.Clients.Delete(cl.ID)
+		known = false
+	}
+	resumes := known && !cl.Properties.Clean && (previous.Properties.ProtocolVersion == 5 || !previous.Properties.Clean)
 	if !resumes {
 		if err := h.end(cl.ID, func(*session) bool { return true }); err != nil {
 			return err
+		}
+		if known {
+			h.server.UnsubscribeClient(previous) // mochi does it too late, when they have fed the new session
 		}
 	}
 	h.mu.Lock()

@@ -1,0 +1,87 @@
+package ketemqtt_test
+
+import (
+	"testing"
+
+	mqtt "github.com/mochi-mqtt/server/v2"
+	"github.com/mochi-mqtt/server/v2/packets"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ketedb/kete/mstore"
+)
+
+var lasting = packets.Properties{SessionExpiryInterval: 600}
+
+// meanwhile runs between the storing of a clean start and mochi's part of it.
+type meanwhile struct {
+	mqtt.HookBase
+	do func()
+}
+
+func (*meanwhile) Provides(event byte) bool { return event == mqtt.OnSessionEstablish }
+
+func (m *meanwhile) OnSessionEstablish(cl *mqtt.Client, _ packets.Packet) {
+	if cl.Properties.Clean {
+		m.do()
+	}
+}
+
+func TestCleanStartGetsNothingOfTheOldSubscriptions(t *testing.T) {
+	var f fixture
+	f = startWith(t, mstore.StoreOptions{}, &meanwhile{do: func() { f.publish("t/1", packets.Properties{}) }})
+	f.subscriber(lasting).leave()
+	f.connect(packets.ConnectParams{ClientIdentifier: "sub", Clean: true}, lasting)
+	require.EqualValues(t, 1, f.stored(), "only the client's record")
+}
+
+func TestRefusedClientHasNoSessionLater(t *testing.T) {
+	f := startWith(t, mstore.StoreOptions{FileSize: 64 << 10, MaxBytes: 1 << 20})
+	filler, err := f.engine.DeclareQueue("filler", nil)
+	require.NoError(t, err)
+	for _, size := range []int{16 << 10, 16} {
+		for err = nil; err == nil; {
+			_, err = filler.Publish(t.Context(), mstore.Message{Body: make([]byte, size)})
+		}
+		require.ErrorIs(t, err, mstore.ErrFull)
+	}
+	params := packets.ConnectParams{ClientIdentifier: "sub"}
+	refused, connack := f.connect(params, lasting)
+	require.Equal(t, packets.ErrServerUnavailable.Code, connack.ReasonCode)
+	refused.leave()
+
+	require.NoError(t, filler.Delete(t.Context()))
+	_, err = f.engine.Collect(t.Context())
+	require.NoError(t, err)
+	_, connack = f.connect(params, lasting)
+	require.Zero(t, connack.ReasonCode)
+	require.False(t, connack.SessionPresent, "the client would not subscribe")
+}
+
+func TestEarlyPubrecReleasesNothing(t *testing.T) {
+	f := start(t)
+	sub := f.subscriber(lasting)
+	require.NoError(t, f.server.Publish("t/1", []byte("x"), false, 2))
+	require.NoError(t, f.server.Publish("t/2", []byte("x"), false, 2))
+	sub.receive(packets.Publish)
+	second := sub.receive(packets.Publish)
+	sub.leave()
+
+	// The window keeps the second message from being sent again for now.
+	sub, _ = f.connect(packets.ConnectParams{ClientIdentifier: "sub"}, packets.Properties{SessionExpiryInterval: 600, ReceiveMaximum: 1})
+	sub.receive(packets.Publish)
+	sub.send((*packets.Packet).PubrecEncode, packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Pubrec}, PacketID: second.PacketID})
+	sub.send((*packets.Packet).PingreqEncode, packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Pingreq}})
+	sub.receive(packets.Pingresp)
+}
+
+func TestDelayedWillOfASessionThatEndsAtOnce(t *testing.T) {
+	f := start(t)
+	f.subscriber(lasting).leave()
+	before := f.stored()
+	mortal, _ := f.connect(packets.ConnectParams{
+		ClientIdentifier: "mortal", WillFlag: true, WillQos: 1, WillTopic: "t/will", WillPayload: []byte("x"),
+		WillProperties: packets.Properties{WillDelayInterval: 1},
+	}, packets.Properties{})
+	mortal.leave()
+	require.Equal(t, before+1, f.stored())
+}
