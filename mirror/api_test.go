@@ -280,3 +280,12 @@ func TestOnlyTheLeaderTakesWritesAndClaims(t *testing.T) {
 	require.ErrorIs(t, err, mstore.ErrClosed)
 	require.NoError(t, a.Close())
 }
+
+func TestLeadEndsWithItsContextOnTheLeader(t *testing.T) {
+	c := newCluster(t, nil, "a")
+	leader := c.leader()
+	ctx, cancel := context.WithCancel(c.ctx)
+	cancel()
+	_, _, err := leader.Lead(ctx)
+	require.ErrorIs(t, err, context.Canceled)
+}

@@ -14,6 +14,9 @@ import (
 // queues and cursors with it: call Lead again.
 func (n *Node) Lead(ctx context.Context) (engine *mstore.Engine, ended <-chan struct{}, err error) {
 	for {
+		if err := ctx.Err(); err != nil {
+			return nil, nil, err // also on the leader, or a loop around Lead would spin
+		}
 		changed := n.Changed()
 		if t := n.tenure.Load(); t.Leading() == nil {
 			return t.engine, t.ctx.Done(), nil
@@ -24,7 +27,6 @@ func (n *Node) Lead(ctx context.Context) (engine *mstore.Engine, ended <-chan st
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			return nil, nil, ctx.Err()
 		}
 	}
 }
