@@ -2,8 +2,11 @@ package mirror
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log/slog"
+	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -28,9 +31,15 @@ func (s *logSink) Accept(_ string, level hclog.Level, message string, attributes
 	const quietFor = time.Minute
 	as := slog.LevelDebug
 	s.mu.Lock()
-	if level >= hclog.Error && time.Since(s.warned[message]) > quietFor {
+	if level >= hclog.Error && !slices.ContainsFunc(attributes, closedHere) && time.Since(s.warned[message]) > quietFor {
 		as, s.warned[message] = slog.LevelWarn, time.Now()
 	}
 	s.mu.Unlock()
 	s.to.Log(context.Background(), as, "raft: "+message, attributes...)
+}
+
+// closedHere finds the errors that a node's own Close causes.
+func closedHere(attribute any) bool {
+	err, _ := attribute.(error)
+	return errors.Is(err, net.ErrClosed)
 }
