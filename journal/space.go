@@ -110,7 +110,6 @@ func (j *Journal) rotate(size int64) error {
 	if err := j.grow(j.end + frameBytes); err != nil {
 		return err
 	}
-	j.Barrier(true).Start() // overlaps with making the successor
 	header := fileHeader{number: old.number + 1, id: j.id, salt: newSalt()}
 	allocated, filled, err := j.createFile(header, fileHeaderBytes+size)
 	if err != nil {

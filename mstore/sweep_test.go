@@ -317,6 +317,21 @@ func TestAnErrorAtAnyOperationKeepsWhatWasConfirmed(t *testing.T) {
 	t.Logf("%d errors, %d crash states", s.errors, s.states)
 }
 
+func TestASeedGivesTheSameOperationsEveryTime(t *testing.T) {
+	operations := func() (ops []string) {
+		require.NoError(t, newSweep(*sweepSeed, 1, 0).failOnce(func(op simfs.Op) simfs.Fault {
+			ops = append(ops, op.String())
+			return simfs.Proceed
+		}))
+		return ops
+	}
+	first := operations()
+	require.NotEmpty(t, first)
+	for range 3 {
+		require.Equal(t, first, operations())
+	}
+}
+
 func TestAnErrorAfterTheDecisionToCommitIsIndeterminate(t *testing.T) {
 	for skipped := range 4 {
 		require.NoError(t, newSweep(0, 1, 0).failOnce(func(op simfs.Op) simfs.Fault {

@@ -82,7 +82,7 @@ func TestRoundTrip(t *testing.T) {
 
 			got, err := Read(vfs.OS{}, path)
 			require.NoError(t, err)
-			require.Equal(t, Contents{Entries: want}, got)
+			require.Equal(t, Contents{Entries: want, End: w.Size()}, got)
 			info, err := os.Stat(path)
 			require.NoError(t, err)
 			require.Equal(t, info.Size(), w.Size())
@@ -283,7 +283,7 @@ func TestFailedWriteDemandsAnImage(t *testing.T) {
 					require.NoError(t, w.Append(sample[3]))
 					got, err = Read(fsys, w.path)
 					require.NoError(t, err)
-					require.Equal(t, Contents{Entries: sample[2:]}, got)
+					require.Equal(t, Contents{Entries: sample[2:], End: w.Size()}, got)
 					require.Zero(t, fsys.openFiles)
 				})
 			}
