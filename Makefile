@@ -12,7 +12,8 @@ RACE ?= $(shell [ "$$($(GO) env CGO_ENABLED)" = 1 ] && \
 TESTFLAGS ?=
 
 GOFMT = "$$($(GO) env GOROOT)/bin/gofmt"
-LINTER := bin/golangci-lint
+# Built from tools/lint, unless the path of another is given.
+LINTER ?= bin/golangci-lint
 APIDIFF := bin/apidiff
 
 # How long `make torture` runs, and its first seed. A failure names the seed that replays it.
@@ -46,7 +47,7 @@ lint: $(LINTER) $(APIDIFF)
 	@for module in $(MODULES); do \
 		echo "go vet, go build and golangci-lint in $$module"; \
 		(cd $$module && $(GO) vet ./... && $(GO) build -o /dev/null ./... && \
-			"$(CURDIR)/$(LINTER)" run --config "$(CURDIR)/.golangci.yml" ./...) || exit 1; \
+			"$(abspath $(LINTER))" run --config "$(CURDIR)/.golangci.yml" ./...) || exit 1; \
 	done
 	@GO=$(GO) tools/api.sh check
 
@@ -61,7 +62,7 @@ $(APIDIFF): tools/lint/go.mod tools/lint/go.sum
 	$(GO) -C tools/lint build -o "$(CURDIR)/$@" golang.org/x/exp/cmd/apidiff
 	@touch $@
 
-$(LINTER): tools/lint/go.mod tools/lint/go.sum
+bin/golangci-lint: tools/lint/go.mod tools/lint/go.sum
 	$(GO) -C tools/lint build -o "$(CURDIR)/$@" github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 	@touch $@
 

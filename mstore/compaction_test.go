@@ -21,6 +21,7 @@ func sparseRig(t *testing.T, files int) *rig {
 }
 
 func TestAFewMessagesPinNoFiles(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, mstore.StoreOptions{FileSize: rigFileSize})
 	for range 50 {
 		kept := len(r.pending)
@@ -122,6 +123,7 @@ func TestAnIdleStoreComesToRestByItself(t *testing.T) {
 }
 
 func TestAMostlyEmptyIndexIsRewritten(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, mstore.StoreOptions{Sync: mstore.SyncNever})
 	batch := r.engine.NewBatch()
 	for i := range 400_000 {

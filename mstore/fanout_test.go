@@ -86,6 +86,7 @@ func TestCompactionWritesASharedBodyOnce(t *testing.T) {
 }
 
 func TestSubscribersOfDifferentSpeedsCauseNoRepeatedCopying(t *testing.T) {
+	t.Parallel()
 	const messages, size = 500, 4000
 	f := newFixture(t)
 	topic, queues := f.subscribers(100)

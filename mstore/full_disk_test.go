@@ -36,6 +36,7 @@ func whenFull(t *testing.T, test func(r *rig)) {
 }
 
 func TestPublishingResumesAfterScatteredAcks(t *testing.T) {
+	t.Parallel()
 	whenFull(t, func(r *rig) {
 		r.ackWhere(func(i int) bool { return i%2 == 0 })
 		r.publish(1000, 128)
@@ -43,6 +44,7 @@ func TestPublishingResumesAfterScatteredAcks(t *testing.T) {
 }
 
 func TestDrainingEndsTheFullStateWithoutAPublish(t *testing.T) {
+	t.Parallel()
 	whenFull(t, func(r *rig) {
 		for len(r.pending) > 0 {
 			r.ackWhere(func(i int) bool { return i < 2000 })
@@ -53,6 +55,7 @@ func TestDrainingEndsTheFullStateWithoutAPublish(t *testing.T) {
 }
 
 func TestAFullStoreReopensPurgesAndResumes(t *testing.T) {
+	t.Parallel()
 	whenFull(t, func(r *rig) {
 		r.open(r.disk.Kill())
 		r.check()
@@ -67,6 +70,7 @@ func TestAFullStoreReopensPurgesAndResumes(t *testing.T) {
 }
 
 func TestConfirmedAcksAreDurableWhenFull(t *testing.T) {
+	t.Parallel()
 	whenFull(t, func(r *rig) {
 		r.ackWhere(func(i int) bool { return i%100 == 0 })
 		require.NoError(r, r.engine.Sync(r.Context()))

@@ -89,6 +89,7 @@ func killContents(engine *mstore.Engine) (map[killKey]mstore.ID, error) {
 }
 
 func TestKilledProcessLosesNothingConfirmed(t *testing.T) {
+	t.Parallel()
 	if dir := os.Getenv(killDirVariable); dir != "" {
 		round, _ := strconv.Atoi(os.Getenv(killRoundVariable))
 		fmt.Fprintln(os.Stderr, runUntilKilled(dir, round))

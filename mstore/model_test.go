@@ -33,6 +33,7 @@ func TestMain(m *testing.M) {
 // and to slices in memory. A new feature adds rows to modelActions, routes in
 // model.drawTarget, orders in modelQueue.add and forgets in model.forget.
 func TestEngineAgreesWithAModel(t *testing.T) {
+	t.Parallel()
 	var copied, paged int64
 	rapid.Check(t, func(t *rapid.T) {
 		m := &model{

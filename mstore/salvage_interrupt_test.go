@@ -69,6 +69,7 @@ func hazardInterrupt(t *testing.T, damaged *simfs.FS, opts mstore.RecoverOptions
 }
 
 func TestAnInterruptedSalvageIsFinishedByTheNext(t *testing.T) {
+	t.Parallel()
 	salvage := mstore.RecoverOptions{Salvage: true}
 	t.Run("sectors on both sides of the checkpoint, and the newest file", func(t *testing.T) {
 		disk := hazardCrashed(t)

@@ -209,6 +209,7 @@ func cutFiles(t *testing.T, seed uint64, every int) (n int64) {
 }
 
 func TestAFlippedBitCostsAtMostOneMessage(t *testing.T) {
+	t.Parallel()
 	t.Logf("%d bits", flipBits(t, *sweepSeed, 17))
 }
 

@@ -306,12 +306,14 @@ func (s *sweep) failRecovery(disk *simfs.FS, ids map[[2]string]mstore.ID, allowe
 }
 
 func TestAPowerCutAtAnyOperationKeepsWhatWasConfirmed(t *testing.T) {
+	t.Parallel()
 	s := newSweep(*sweepSeed, 5, 40)
 	require.NoError(t, s.cutPower())
 	t.Logf("%d crash states", s.states)
 }
 
 func TestAnErrorAtAnyOperationKeepsWhatWasConfirmed(t *testing.T) {
+	t.Parallel()
 	s := newSweep(*sweepSeed, 59, 0)
 	require.NoError(t, s.injectErrors())
 	t.Logf("%d errors, %d crash states", s.errors, s.states)
@@ -346,6 +348,7 @@ func TestAnErrorAfterTheDecisionToCommitIsIndeterminate(t *testing.T) {
 }
 
 func TestTheSweepNoticesEachMissingSync(t *testing.T) {
+	t.Parallel()
 	is := func(kind simfs.Kind, pattern string) func(simfs.Op) bool {
 		return func(op simfs.Op) bool {
 			matched, _ := filepath.Match(pattern, strings.TrimPrefix(op.Path, "/data/stores/"))

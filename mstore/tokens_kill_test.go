@@ -16,6 +16,7 @@ import (
 var multiTokenQueues = []string{"a", "b", "c"}
 
 func TestTokensMovedBetweenStoresSurviveKillsExactlyOnce(t *testing.T) {
+	t.Parallel()
 	if dir := os.Getenv(killDirVariable); dir != "" {
 		round, _ := strconv.Atoi(os.Getenv(killRoundVariable))
 		fmt.Fprintln(os.Stderr, multiPassTokens(dir, round))

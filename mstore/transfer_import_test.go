@@ -87,6 +87,7 @@ func transferRequireUntouched(t *testing.T, disk *simfs.FS, existed bool) {
 }
 
 func TestImportRefusesABadStreamAndLeavesNothing(t *testing.T) {
+	t.Parallel()
 	data, turn := transferSmall(nil), 0
 	refuses := func(name string, data []byte, want error) {
 		turn++
@@ -187,6 +188,7 @@ func transferWholeOrNone(t *testing.T, disk *simfs.FS, data []byte, want transfe
 }
 
 func TestAPowerCutLeavesAWholeImportOrNone(t *testing.T) {
+	t.Parallel()
 	data := transferSmall(nil)
 	data = transferExport(transferImport(t, data, multiRules(filter.Rule{Topic: "t", Store: "second"})))
 	want := transferLook(transferImport(t, data))
@@ -211,6 +213,7 @@ func TestAPowerCutLeavesAWholeImportOrNone(t *testing.T) {
 }
 
 func TestAFailingDiskGivesAnImportAnErrorOrADirectory(t *testing.T) {
+	t.Parallel()
 	data := transferSmall(nil)
 	want := transferLook(transferImport(t, data))
 	for seq, reached := int64(0), true; reached; seq++ {
