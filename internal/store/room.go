@@ -149,15 +149,15 @@ func (s *Store) reclaim(ctx context.Context, refusal error) bool {
 		return false
 	}
 	if !errors.Is(refusal, errQuota) && !errors.Is(refusal, errBacklog) {
-		s.logFailure("giving up the reserve", s.env.reserve.Spend(reserve.Working))
+		s.logFailure("giving up the reserve", s.spendWorking())
 	}
-	before := s.freed()
+	before, _ := s.freed()
 	if s.beginUpkeep(ctx) != nil {
 		return false
 	}
 	defer s.endUpkeep()
-	if s.freed() > before {
-		return true
+	if after, open := s.freed(); after > before || !open {
+		return open
 	}
 	hadSpares := s.journal.Spares() > 0
 	s.logFailure("deleting spare files", s.journal.DropSpares())
@@ -166,8 +166,18 @@ func (s *Store) reclaim(ctx context.Context, refusal error) bool {
 	return hadSpares || report.FilesRemoved > 0 || errors.Is(refusal, errBacklog) && err == nil && s.collector.indexFailure == nil
 }
 
-func (s *Store) freed() int64 {
+// spendWorking holds mu for the same reason as refill.
+func (s *Store) spendWorking() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.collector.done.BytesFreed
+	if s.closed {
+		return nil
+	}
+	return s.env.reserve.Spend(reserve.Working)
+}
+
+func (s *Store) freed() (bytes int64, open bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.collector.done.BytesFreed, !s.closed
 }
