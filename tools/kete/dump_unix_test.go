@@ -24,6 +24,20 @@ func TestDumpEndsQuietlyOnAClosedPipe(t *testing.T) {
 	assert.Equal(t, result{exitSuccess, "{", ""}, runIntoClosingPipe(t, 1, "dump", dir, "--json"))
 }
 
+func TestReportsEndQuietlyOnAClosedPipe(t *testing.T) {
+	dir := newDir(t)
+	succeed(t, numberedLines(3), "put", dir, "q")
+	reader, writer, err := os.Pipe()
+	require.NoError(t, err)
+	defer writer.Close()
+	require.NoError(t, reader.Close())
+	for _, args := range [][]string{{"stats", dir}, {"stats", dir, "--json"}, {"why", dir}, {"verify", dir}} {
+		var stderr strings.Builder
+		assert.Equal(t, exitSuccess, run(t.Context(), args, nil, writer, &stderr), args)
+		assert.Empty(t, stderr.String(), args)
+	}
+}
+
 func setModes(t *testing.T, root string, folders, files fs.FileMode) {
 	require.NoError(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {

@@ -2,11 +2,13 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -28,15 +30,19 @@ func (f *reportFlags) register(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.json, "json", false, "report as JSON")
 }
 
-func (f *reportFlags) print(w io.Writer, r report) error {
-	if !f.json {
-		_, err := fmt.Fprintln(w, r)
-		return err
+func (f *reportFlags) print(w io.Writer, r report) (err error) {
+	if f.json {
+		encoder := json.NewEncoder(w)
+		encoder.SetEscapeHTML(false)
+		encoder.SetIndent("", "  ")
+		err = encoder.Encode(r)
+	} else {
+		_, err = fmt.Fprintln(w, r)
 	}
-	encoder := json.NewEncoder(w)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(r)
+	if errors.Is(err, syscall.EPIPE) {
+		return nil // as after "| head"
+	}
+	return err
 }
 
 // tally counts messages while a progress line reads along.
