@@ -221,13 +221,7 @@ func FuzzOpenAndScanAMutatedFile(f *testing.F) {
 	f.Add(uint8(7), uint16(400), noise[:10], uint16(30))
 	// Salts differ from run to run, so a mutation is a mask and not new bytes.
 	f.Fuzz(func(t *testing.T, choices uint8, offset uint16, mask []byte, cut uint16) {
-		opts := options(edited(t, disk, uint32(1+choices&1), func(b []byte) []byte {
-			b = append(b, make([]byte, max(int(offset)+len(mask)-len(b), 0))...)
-			for i, m := range mask {
-				b[int(offset)+i] ^= m
-			}
-			return b[:max(len(b)-int(cut), 0)]
-		}), nil)
+		opts := options(edited(t, disk, uint32(1+choices&1), maskAndCut(offset, mask, cut)), nil)
 		if opts.ReadOnly = choices&2 != 0; choices&4 != 0 {
 			opts.Layout = layout
 		}

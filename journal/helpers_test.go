@@ -135,6 +135,17 @@ func contentOf(t testing.TB, disk *simfs.FS, number uint32) []byte {
 	return data
 }
 
+// maskAndCut is an edit that flips the bits of mask from offset on, and drops the last cut bytes.
+func maskAndCut(offset uint16, mask []byte, cut uint16) func([]byte) []byte {
+	return func(b []byte) []byte {
+		b = append(b, make([]byte, max(int(offset)+len(mask)-len(b), 0))...)
+		for i, m := range mask {
+			b[int(offset)+i] ^= m
+		}
+		return b[:max(len(b)-int(cut), 0)]
+	}
+}
+
 // edited returns a copy of disk in which one file has been changed.
 func edited(t testing.TB, disk *simfs.FS, number uint32, edit func([]byte) []byte) *simfs.FS {
 	t.Helper()

@@ -14,13 +14,7 @@ func FuzzSalvageAMutatedFile(f *testing.F) {
 	f.Add(uint8(2), uint16(44), noise[:90], uint16(30))
 	f.Add(uint8(3), uint16(0), []byte{}, uint16(0xffff))
 	f.Fuzz(func(t *testing.T, choices uint8, offset uint16, mask []byte, cut uint16) {
-		opts := options(edited(t, disk, uint32(1+choices&1), func(b []byte) []byte {
-			b = append(b, make([]byte, max(int(offset)+len(mask)-len(b), 0))...)
-			for i, m := range mask {
-				b[int(offset)+i] ^= m
-			}
-			return b[:max(len(b)-int(cut), 0)]
-		}), nil)
+		opts := options(edited(t, disk, uint32(1+choices&1), maskAndCut(offset, mask, cut)), nil)
 		if opts.Salvage = true; choices&2 != 0 {
 			opts.Layout = layout
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ketedb/kete/internal/intent"
 	"github.com/ketedb/kete/mstore"
 )
 
@@ -25,15 +26,7 @@ func rootAddress(name string, isTopic bool) address {
 	return address{Queue: name}
 }
 
-func (a address) String() string {
-	switch {
-	case a.Topic == "":
-		return fmt.Sprintf("queue %q", a.Queue)
-	case a.Queue == "":
-		return fmt.Sprintf("topic %q", a.Topic)
-	}
-	return fmt.Sprintf("subscription %q of topic %q", a.Queue, a.Topic)
-}
+func (a address) String() string { return intent.Address{Topic: a.Topic, Queue: a.Queue}.String() }
 
 // brief is String for a report, where a queue goes by its bare name.
 func (a address) brief() string {
